@@ -1,0 +1,1 @@
+//! Shards, placement and retention behind a protocol-neutral API.

@@ -1,0 +1,1 @@
+//! Bounded codecs of Kafka's messages.

@@ -1,0 +1,1 @@
+//! The local log: journal, segments, indexes and recovery.

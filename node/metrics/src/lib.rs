@@ -1,0 +1,1 @@
+//! Counters, gauges and latencies, exported as Prometheus text.

@@ -1,0 +1,5 @@
+//! Offsets, record batches and compression codecs.
+
+mod ids;
+
+pub use ids::{Epoch, Offset, PartitionId, TopicId};

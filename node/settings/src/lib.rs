@@ -1,0 +1,1 @@
+//! Declares a setting once, with its default, range and help.

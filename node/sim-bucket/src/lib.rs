@@ -1,0 +1,1 @@
+//! An in-process S3 server with settable distance and failures.

@@ -1,0 +1,1 @@
+//! A thread-per-core log storage node with a remote tier.

@@ -1,0 +1,1 @@
+//! The remote tier: offload, chunk cache and prefetch.
