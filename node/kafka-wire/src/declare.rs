@@ -76,6 +76,25 @@ macro_rules! api {
                     writer.tagged_fields(&tagged);
                 }
             }
+
+            #[cfg(test)]
+            impl $crate::tests::Sample for $name {
+                fn sample(rng: &mut fastrand::Rng, version: i16) -> $name {
+                    $name {$(
+                        $field: match <$type as $crate::tests::Sample>::sample(rng, version) {
+                            $(
+                                _ if !($versions).contains(&version) => $name::default().$field,
+                                $(_ if rng.bool() => {
+                                    let _left_out: u32 = $tag;
+                                    $name::default().$field
+                                })?
+                                $(None if !($nullable).contains(&version) => Some(Default::default()),)?
+                            )?
+                            value => value,
+                        },
+                    )*}
+                }
+            }
         )*
     };
 

@@ -17,6 +17,8 @@ mod error_code;
 mod field;
 mod reader;
 mod record_set;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use api_key::ApiKey;
