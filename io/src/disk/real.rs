@@ -1,0 +1,122 @@
+//! Names and directories on the real disk. What io_uring does not do for us runs on a helper thread.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use glommio::GlommioError;
+use glommio::io::{DmaFile, OpenOptions};
+
+use super::{Entry, Mode, Space};
+use crate::helpers::blocking_call;
+use crate::signal::Signal;
+
+/// The error of the system call, without the executor's wrapping.
+pub(super) fn plain(error: GlommioError<()>) -> io::Error {
+    match error {
+        GlommioError::EnhancedIoError { source, .. } => source,
+        other => other.into(),
+    }
+}
+
+/// glommio looks a path up again after opening it, and panics if it has gone. So calls on overlapping paths take turns.
+#[derive(Default)]
+pub(super) struct RealDisk {
+    busy: RefCell<BTreeSet<PathBuf>>,
+    freed: Signal,
+}
+
+struct Turn<'a> {
+    disk: &'a RealDisk,
+    path: &'a Path,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.disk.busy.borrow_mut().remove(self.path);
+        self.disk.freed.notify();
+    }
+}
+
+impl RealDisk {
+    async fn turn<'a>(&'a self, path: &'a Path) -> Turn<'a> {
+        let is_free = || {
+            let busy = self.busy.borrow();
+            let below = busy.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+            !below && !path.ancestors().any(|above| busy.contains(above))
+        };
+        self.freed.until(is_free).await;
+        self.busy.borrow_mut().insert(path.to_owned());
+        Turn { disk: self, path }
+    }
+
+    pub async fn open(&self, path: &Path, mode: Mode) -> io::Result<DmaFile> {
+        let _turn = self.turn(path).await;
+        let writes = mode != Mode::Read;
+        let flags = if mode == Mode::Durable { libc::O_DSYNC } else { 0 };
+        let mut options = OpenOptions::new();
+        options.read(true).write(writes).create(writes).mode(0o640).custom_flags(flags);
+        options.dma_open(path).await.map_err(plain)
+    }
+
+    pub async fn create_directory(&self, path: &Path) -> io::Result<()> {
+        on_helper(path, |path| {
+            fs::create_dir_all(path)?;
+            // Whoever made a parent may not have synced it: another shard, or a process that was killed.
+            for parent in path.ancestors().skip(1).take(super::SYNCED_PARENTS) {
+                match fs::File::open(parent) {
+                    Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => break,
+                    parent => parent?.sync_all()?,
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        on_helper(path, |path| fs::File::open(path)?.sync_all()).await
+    }
+
+    pub async fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
+        on_helper(path, |path| {
+            let describe = |entry: fs::DirEntry| {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                Ok(Entry { name, is_directory: entry.file_type()?.is_dir() })
+            };
+            fs::read_dir(path)?.map(|entry| describe(entry?)).collect()
+        })
+        .await
+    }
+
+    pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let _turn = self.turn(from).await;
+        let to = to.to_owned();
+        on_helper(from, move |from| fs::rename(from, to)).await
+    }
+
+    pub async fn remove(&self, path: &Path) -> io::Result<()> {
+        let _turn = self.turn(path).await;
+        on_helper(path, |path| fs::remove_file(path)).await
+    }
+
+    pub async fn remove_tree(&self, path: &Path) -> io::Result<()> {
+        let _turn = self.turn(path).await;
+        on_helper(path, |path| fs::remove_dir_all(path)).await
+    }
+
+    pub async fn space(&self, path: &Path) -> io::Result<Space> {
+        on_helper(path, |path| {
+            let found = rustix::fs::statvfs(path)?;
+            Ok(Space { free_bytes: found.f_bavail * found.f_frsize, total_bytes: found.f_blocks * found.f_frsize })
+        })
+        .await
+    }
+}
+
+async fn on_helper<R: Send + 'static>(path: &Path, call: impl FnOnce(&Path) -> R + Send + 'static) -> R {
+    let path = path.to_owned();
+    blocking_call(move || call(&path)).await
+}
