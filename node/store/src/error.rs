@@ -101,6 +101,10 @@ impl Failure {
         Self::new(ErrorKind::Invalid, cause)
     }
 
+    pub fn unavailable(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unavailable, cause)
+    }
+
     pub fn no_object() -> Self {
         Self::new(ErrorKind::NotFound, "no such object")
     }

@@ -1,14 +1,27 @@
-//! Object stores behind one small trait: a directory, S3, and a deterministic one in memory.
+//! Object stores behind one small trait: a directory, S3 (feature `s3`), and a deterministic one in memory.
 //!
-//! This is the only crate that names a cloud SDK. It knows nothing of logs: keys and bodies are opaque.
+//! This is the only crate that names a cloud SDK. Real stores work on a small runtime of their own, so any executor
+//! can await them. It knows nothing of logs: keys and bodies are opaque.
 
+mod backend;
+mod directory;
+mod driver;
 mod error;
 mod key;
+mod location;
 mod memory;
+mod open;
+#[cfg(feature = "s3")]
+mod s3;
+mod settings;
 mod store;
+mod watchdog;
 
 pub use error::{Error, ErrorKind, Operation, Result};
+pub use location::{Location, LocationError};
 pub use memory::{Call, MemoryStore, Usage, Verdict};
+pub use open::{Options, S3Access, ThreadHook, open};
+pub use settings::{Addressing, Checksum, StoreSettings};
 pub use store::{
     Condition, Entry, MAX_PARTS, MIN_PART_BYTES, Object, PAGE_ENTRIES, Page, Part, Store, Upload, Version,
 };

@@ -266,7 +266,11 @@ impl Store for MemoryStore {
             let floor_bytes = if state.small_parts { MIN_PART_BYTES as u64 } else { 0 };
             let pad = |part: &Part| Part { size_bytes: part.size_bytes.max(floor_bytes), ..part.clone() };
             check_parts(&parts.iter().map(pad).collect::<Vec<_>>())?;
-            let held = state.uploads.get(upload).ok_or_else(Failure::no_upload)?;
+            let Some(held) = state.uploads.get(upload) else {
+                let size_bytes: u64 = parts.iter().map(|part| part.size_bytes).sum();
+                let completed = state.object(&upload.key).is_ok_and(|object| object.body.len() as u64 == size_bytes);
+                return if completed { Ok(()) } else { Err(Failure::no_upload()) };
+            };
             let mut body = Vec::new();
             for part in &parts {
                 match held.get(&part.number) {

@@ -97,6 +97,9 @@ pub trait Store: Send + Sync {
 
     /// Makes the object appear, as `parts` joined. They are numbered 1, 2, 3 and so on, in that order, and all but the
     /// last hold at least [`MIN_PART_BYTES`].
+    ///
+    /// An upload that is gone counts as completed if its key holds an object of the right size, as after a lost
+    /// reply. So give each upload a key of its own.
     async fn complete_upload(&self, upload: &Upload, parts: Vec<Part>) -> Result<()>;
 
     /// Drops an upload and its parts. One that is already gone is a success.
@@ -130,6 +133,15 @@ pub(crate) fn body_bytes(body: &[Bytes]) -> u64 {
 
 pub(crate) fn body_crc32c(body: &[Bytes]) -> u32 {
     body.iter().fold(0, |crc, piece| crc32c::crc32c_append(crc, piece))
+}
+
+/// Room for a body whose size came from outside, so that an absurd one is an error and not an abort.
+pub(crate) fn allocate(size_bytes: u64) -> Outcome<Vec<u8>> {
+    let mut buffer = Vec::new();
+    match buffer.try_reserve_exact(usize::try_from(size_bytes).unwrap_or(usize::MAX)) {
+        Ok(()) => Ok(buffer),
+        Err(_) => Err(Failure::invalid(format!("{size_bytes} bytes do not fit in memory"))),
+    }
 }
 
 pub(crate) fn check_range(range: &Range<u64>, size_bytes: u64) -> Outcome<()> {

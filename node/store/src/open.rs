@@ -1,0 +1,57 @@
+//! From a location to a running store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::directory::Directory;
+use crate::driver::Driver;
+use crate::error::{Failure, Operation, Result};
+use crate::{Location, Store, StoreSettings};
+
+pub type ThreadHook = Arc<dyn Fn() + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Options {
+    pub settings: StoreSettings,
+    /// The threads that drive requests. File I/O and name look-ups run on further ones, started on demand.
+    pub threads: usize,
+    /// Runs first on every thread that the store starts.
+    pub on_thread_start: Option<ThreadHook>,
+    /// If set, the environment, the SDK's files and the metadata service are never asked for any of this.
+    pub s3: Option<S3Access>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { settings: StoreSettings::default(), threads: 1, on_thread_start: None, s3: None }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct S3Access {
+    /// Such as `http://127.0.0.1:9000`.
+    pub endpoint: String,
+    pub region: String,
+    pub access_key: String,
+    pub secret_key: String,
+}
+
+impl fmt::Debug for S3Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("S3Access");
+        fields.field("endpoint", &self.endpoint).field("region", &self.region).finish_non_exhaustive()
+    }
+}
+
+/// Starts the store's threads, which end when it is dropped. It touches neither the network nor the directory, so a
+/// node can start while its bucket is away; nor does it create a bucket or directory.
+pub fn open(location: &Location, options: Options) -> Result<Arc<dyn Store>> {
+    match location {
+        Location::Directory(root) => Driver::start(Directory::new(root.clone()), options),
+        #[cfg(feature = "s3")]
+        Location::S3 { bucket, prefix } => Driver::start(crate::s3::Bucket::new(bucket, prefix, &options), options),
+        #[cfg(not(feature = "s3"))]
+        Location::S3 { .. } => Err(Failure::invalid("this build lacks S3: turn on the feature `s3` of firn-store")),
+    }
+    .map_err(|failure: Failure| failure.during(Operation::Open, &location.to_string()))
+}

@@ -1,0 +1,67 @@
+//! Sorts the SDK's errors into our kinds.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+
+use crate::error::{ErrorKind, Failure};
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// Uses `Display` alone: the SDK's `Debug` shows whole replies, and S3 echoes the access key in some.
+pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
+    let mut causes: Vec<_> = chain(error).map(|cause| cause.to_string().replace(char::is_control, " ")).collect();
+    causes.dedup();
+    causes.join(": ")
+}
+
+pub(super) fn kind_of(status: u16, code: &str) -> ErrorKind {
+    match (status, code) {
+        (_, "NoSuchKey" | "NoSuchUpload" | "NotFound") => ErrorKind::NotFound,
+        (412, _) => ErrorKind::Conflict,
+        // Damaged or held up on the way, or signed with a token that is about to be refreshed.
+        (_, "BadDigest" | "XAmzContentChecksumMismatch" | "XAmzContentSHA256Mismatch" | "IncompleteBody")
+        | (_, "RequestTimeout" | "ExpiredToken") => ErrorKind::Unavailable,
+        (401 | 403, _) | (_, "AccessDenied") => ErrorKind::Denied,
+        (501, _) => ErrorKind::Invalid,
+        // 409 is a race that nobody has won yet, and S3 reports some late failures in the body of a 200.
+        (200..300 | 408 | 409 | 429 | 500.., _) => ErrorKind::Unavailable,
+        _ => ErrorKind::Invalid,
+    }
+}
+
+fn remedy(status: u16, code: &str) -> &'static str {
+    match (status, code) {
+        (_, "NoSuchBucket") => "; create the bucket, or correct its name",
+        (301 | 307, _) | (_, "AuthorizationHeaderMalformed") => "; set AWS_REGION to the bucket's region",
+        (401 | 403, _) => "; check the credentials and the bucket's policy",
+        (501, _) => "; the server must offer conditional writes, and may need remote.s3.checksum=md5",
+        _ => "",
+    }
+}
+
+impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failure {
+    fn from(error: SdkError<E>) -> Self {
+        let no_credentials = chain(&error).filter_map(<dyn Error>::downcast_ref).any(|cause| {
+            matches!(cause, CredentialsError::CredentialsNotLoaded(_) | CredentialsError::InvalidConfiguration(_))
+        });
+        match &error {
+            SdkError::ServiceError(reply) => {
+                let (status, code) =
+                    (reply.raw().status().as_u16(), reply.err().code().unwrap_or("(no S3 error code)"));
+                let message = reply.err().message().map(|text| format!(" {text:?}")).unwrap_or_default();
+                let cause = format!("the server answered {status} {}{message}", code.escape_debug());
+                Self::new(kind_of(status, code), cause + remedy(status, code))
+            }
+            _ if no_credentials => Self::new(
+                ErrorKind::Denied,
+                "found no usable credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile or role",
+            ),
+            SdkError::ConstructionFailure(_) => Self::invalid(causes(&error)),
+            _ => Self::unavailable(causes(&error)),
+        }
+    }
+}
