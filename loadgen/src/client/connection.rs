@@ -1,0 +1,247 @@
+//! One pipelined connection to one broker.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::io::{self, IoSlice, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use firn_kafka_wire::api_versions::{ApiVersionsRequest, ApiVersionsResponse};
+use firn_kafka_wire::{ApiKey, Request, Response, ResponseHeader, encode_request};
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::Fault;
+use crate::Error;
+
+const CLIENT_ID: &str = "firn-loadgen";
+const SIZE_BYTES: usize = 4;
+/// Above any reply that is asked for, and below what the first bytes of HTTP or TLS read as.
+const REPLY_BYTES_MAX: usize = 256 << 20;
+/// Small replies are read several at a time into a buffer of this size. A larger one gets an allocation of its own.
+const INBOX_BYTES: usize = 8 << 10;
+const WRITE_PIECES_MAX: usize = 16;
+
+/// Opens a blocking socket to `HOST:PORT`.
+pub fn open_socket(address: &str, timeout: Duration) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::Error::other("the name has no address"));
+    for candidate in address.to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, timeout));
+    }
+    outcome
+}
+
+struct Asked {
+    correlation_id: i32,
+    key: ApiKey,
+    version: i16,
+    at: Instant,
+}
+
+pub struct Connection {
+    address: String,
+    socket: TcpStream,
+    timeout: Duration,
+    versions: ApiVersionsResponse,
+    next_correlation_id: i32,
+    outbox: VecDeque<Bytes>,
+    /// Begins with the size of a reply, and has room for all of it once that size is known.
+    inbox: Vec<u8>,
+    /// Requests whose replies have not been taken, oldest first.
+    asked: VecDeque<Asked>,
+    /// The replies to the first of those, each with when its last byte was read.
+    replies: VecDeque<(Bytes, Instant)>,
+}
+
+impl Connection {
+    /// Connects, and learns which versions the broker speaks.
+    pub fn open(address: &str, timeout: Duration) -> Result<Self, Fault> {
+        let configure = |socket: TcpStream| {
+            socket.set_nodelay(true)?;
+            socket.set_nonblocking(true)?;
+            Ok(socket)
+        };
+        let socket = open_socket(address, timeout).and_then(configure);
+        let mut connection = Self {
+            address: address.to_owned(),
+            socket: socket.map_err(|error| Fault::Transient(format!("cannot connect to {address}: {error}")))?,
+            timeout,
+            versions: ApiVersionsResponse::default(),
+            next_correlation_id: 0,
+            outbox: VecDeque::new(),
+            inbox: Vec::with_capacity(INBOX_BYTES),
+            asked: VecDeque::new(),
+            replies: VecDeque::new(),
+        };
+        // Every broker speaks version 0, and it says all that is needed.
+        connection.send_version(&ApiVersionsRequest::default(), 0)?;
+        let versions: ApiVersionsResponse = connection.wait_for_reply()?;
+        Fault::check(versions.error_code, None, format_args!("learn the versions of {address}"))?;
+        connection.versions = versions;
+        Ok(connection)
+    }
+
+    /// The highest version of `R` that both ends speak.
+    pub fn version<R: Request>(&self) -> Option<i16> {
+        self.versions.highest_shared::<R>()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.asked.is_empty()
+    }
+
+    /// Sends a request on an idle connection, and waits for the reply.
+    pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, Fault> {
+        self.send(request)?;
+        self.wait_for_reply()
+    }
+
+    /// Writes as much of a request as the socket takes. [`wait`] writes the rest.
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<(), Fault> {
+        let version = self.version::<R>().ok_or_else(|| {
+            Error::CannotRun(format!("{} speaks none of versions {:?} of {}", self.address, R::VERSIONS, R::KEY))
+        })?;
+        self.send_version(request, version)
+    }
+
+    /// The reply to the oldest request, and when it arrived, if it has.
+    pub fn take_reply<R: Response>(&mut self) -> Result<Option<(R, Instant)>, Fault> {
+        let Some((mut frame, at)) = self.replies.pop_front() else { return Ok(None) };
+        let asked = self.asked.pop_front().expect("a reply is kept only if it has a request");
+        let header = ResponseHeader::decode(&mut frame).map_err(|error| self.garbled(error))?;
+        if header.correlation_id != asked.correlation_id {
+            return Err(self.garbled("a reply is out of order"));
+        }
+        let reply = header.decode_body(&frame, asked.version, REPLY_BYTES_MAX);
+        Ok(Some((reply.map_err(|error| self.garbled(format_args!("its reply to {}: {error}", asked.key)))?, at)))
+    }
+
+    fn send_version<R: Request>(&mut self, request: &R, version: i16) -> Result<(), Fault> {
+        let correlation_id = self.next_correlation_id;
+        self.next_correlation_id = correlation_id.wrapping_add(1);
+        let frame = encode_request(correlation_id, version, CLIENT_ID, request)
+            .map_err(|error| Error::CannotRun(format!("cannot encode {}: {error}", R::KEY)))?;
+        let was_blocked = !self.outbox.is_empty();
+        self.outbox.extend(frame);
+        self.asked.push_back(Asked { correlation_id, key: R::KEY, version, at: Instant::now() });
+        if was_blocked { Ok(()) } else { self.write() }
+    }
+
+    fn wait_for_reply<R: Response>(&mut self) -> Result<R, Fault> {
+        loop {
+            if let Some((reply, _)) = self.take_reply()? {
+                return Ok(reply);
+            }
+            wait(std::slice::from_mut(self), None)?;
+        }
+    }
+
+    fn write(&mut self) -> Result<(), Fault> {
+        while !self.outbox.is_empty() {
+            let pieces: [_; WRITE_PIECES_MAX] =
+                std::array::from_fn(|index| IoSlice::new(self.outbox.get(index).map_or(&[], |piece| piece)));
+            let mut written_bytes = match self.socket.write_vectored(&pieces) {
+                Ok(written_bytes) => written_bytes,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return Err(self.lost(error)),
+            };
+            while let Some(piece) = self.outbox.pop_front_if(|piece| piece.len() <= written_bytes) {
+                written_bytes -= piece.len();
+            }
+            if let Some(piece) = self.outbox.front_mut() {
+                piece.advance(written_bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<(), Fault> {
+        loop {
+            let room_bytes = self.inbox.capacity() - self.inbox.len();
+            let read_bytes = match rustix::io::read(&self.socket, spare_capacity(&mut self.inbox)) {
+                Ok(0) => return Err(self.lost("the broker closed it")),
+                Ok(read_bytes) => read_bytes,
+                Err(Errno::AGAIN) => return Ok(()),
+                Err(error) => return Err(self.lost(error)),
+            };
+            self.cut_replies(Instant::now())?;
+            // Asking again only to be told "nothing" would add a system call to every request.
+            if read_bytes < room_bytes || self.replies.len() == self.asked.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn cut_replies(&mut self, now: Instant) -> Result<(), Fault> {
+        while let Some(size) = self.inbox.first_chunk() {
+            let end = SIZE_BYTES + u32::from_be_bytes(*size) as usize;
+            if end > REPLY_BYTES_MAX || self.replies.len() == self.asked.len() {
+                return Err(self.garbled("what it sent is no reply to a request"));
+            }
+            if self.inbox.len() < end {
+                self.inbox.reserve_exact(end - self.inbox.len());
+                break;
+            }
+            let mut frame = if end > INBOX_BYTES && self.inbox.len() == end {
+                Bytes::from(std::mem::replace(&mut self.inbox, Vec::with_capacity(INBOX_BYTES)))
+            } else {
+                self.inbox.drain(..end).as_slice().to_vec().into()
+            };
+            frame.advance(SIZE_BYTES);
+            self.replies.push_back((frame, now));
+        }
+        Ok(())
+    }
+
+    fn oldest_unanswered(&self) -> Option<&Asked> {
+        self.asked.get(self.replies.len())
+    }
+
+    fn lost(&self, why: impl Display) -> Fault {
+        Fault::Transient(format!("lost the connection to {}: {why}", self.address))
+    }
+
+    fn garbled(&self, why: impl Display) -> Fault {
+        Error::Failed(format!("{} does not speak Kafka's protocol in plain text: {why}", self.address)).into()
+    }
+}
+
+/// Sleeps until a socket is ready or `until` has come, then reads and writes what it can.
+///
+/// Does not sleep while a reply waits to be taken. Fails if a request has gone unanswered for its time-out.
+pub fn wait(connections: &mut [Connection], until: Option<Instant>) -> Result<(), Fault> {
+    let now = Instant::now();
+    let deadlines = connections.iter().filter_map(|connection| match connection.replies.is_empty() {
+        true => connection.oldest_unanswered().map(|asked| asked.at + connection.timeout),
+        false => Some(now),
+    });
+    let sleep = deadlines.chain(until).min().map(|deadline| deadline.saturating_duration_since(now));
+    let sleep = sleep.and_then(|sleep| Timespec::try_from(sleep).ok());
+
+    let interest = |connection: &Connection| match connection.outbox.is_empty() {
+        true => PollFlags::IN,
+        false => PollFlags::IN | PollFlags::OUT,
+    };
+    let mut polled: Vec<_> = connections.iter().map(|each| PollFd::new(&each.socket, interest(each))).collect();
+    match poll(&mut polled, sleep.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => {}
+        Err(error) => return Err(Error::Failed(format!("cannot wait for the sockets: {error}")).into()),
+    }
+    let events: Vec<_> = polled.iter().map(PollFd::revents).collect();
+
+    for (connection, events) in connections.iter_mut().zip(events) {
+        if !events.difference(PollFlags::OUT).is_empty() {
+            connection.read()?;
+        }
+        if events.contains(PollFlags::OUT) {
+            connection.write()?;
+        }
+        let Connection { address, timeout, .. } = &*connection;
+        if let Some(asked) = connection.oldest_unanswered().filter(|asked| asked.at.elapsed() >= *timeout) {
+            return Err(Fault::Transient(format!("{address} did not answer {} within {timeout:?}", asked.key)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! A small Kafka client for one thread: non-blocking sockets under `ppoll`, whose time-out is in nanoseconds.
+//!
+//! It knows brokers, leaders, versions and retries, and nothing of what the records hold.
+
+mod cluster;
+mod connection;
+mod fault;
+mod route;
+
+pub use cluster::{Cluster, Landmark, ProducerId, Target};
+pub use connection::open_socket;
+pub use fault::Fault;
+pub use route::{Fetched, Route};

@@ -1,0 +1,93 @@
+//! The `consume` command.
+
+use std::num::NonZeroU64;
+use std::str::FromStr;
+use std::sync::atomic::AtomicBool;
+
+use firn_settings::{Millis, Size};
+
+use crate::client::{Cluster, Landmark};
+use crate::consumer::{Consumer, DEFAULT_FETCH_BYTES, Reading, check_fetch_bytes};
+use crate::error::require;
+use crate::report::{Row, Span};
+use crate::{Error, Progress, Report, Target};
+
+/// Where in each partition to begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    Offset(u64),
+}
+
+impl FromStr for Start {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "earliest" => Ok(Self::Earliest),
+            "latest" => Ok(Self::Latest),
+            offset => offset.parse().map(Self::Offset).map_err(|_| "expected earliest, latest or an offset"),
+        }
+    }
+}
+
+/// What to read. With neither `records` nor `duration`, the run ends where the topic ended when it began.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ConsumeOptions {
+    /// The topic, which holds only records of firn-loadgen
+    #[arg(long)]
+    pub topic: String,
+    /// earliest, an offset, or latest, which measures from when each record was due
+    #[arg(long, default_value = "earliest", value_name = "START")]
+    pub from: Start,
+    /// Wait for this many records, and fail if they do not come [default: read to the present end]
+    #[arg(long, value_name = "N")]
+    pub records: Option<NonZeroU64>,
+    /// Keep reading for this long
+    #[arg(long, value_name = "TIME", conflicts_with = "records")]
+    pub duration: Option<Millis>,
+    /// The most that one fetch asks of one partition
+    #[arg(long, default_value_t = DEFAULT_FETCH_BYTES, value_name = "SIZE")]
+    pub fetch_bytes: Size,
+}
+
+/// Reads and verifies every partition of a topic.
+pub fn consume(target: &Target, options: &ConsumeOptions, progress: Progress) -> Result<Report, Error> {
+    let ConsumeOptions { ref topic, from, records, duration, fetch_bytes } = *options;
+    check_fetch_bytes(fetch_bytes)?;
+    let follows = records.is_some() || duration.is_some();
+    require(follows || from != Start::Latest, "--from latest needs --records or --duration")?;
+
+    let mut cluster = Cluster::connect(target)?;
+    if !cluster.has_topic(topic)? {
+        return Err(Error::CannotRun(format!("there is no topic {topic:?}; `firn-loadgen produce` creates one")));
+    }
+    let (firsts, ends) = (cluster.offsets(topic, Landmark::Start)?, cluster.offsets(topic, Landmark::End)?);
+    let mut ranges = Vec::new();
+    for (partition, (first, end)) in firsts.into_iter().zip(ends).enumerate() {
+        let start = match from {
+            Start::Earliest => first,
+            Start::Latest => end,
+            Start::Offset(offset) => offset,
+        };
+        let complaint = format!("partition {partition} can be read from offsets {first} to {end}, not from {start}");
+        require((first..=end).contains(&start), &complaint)?;
+        ranges.push(start..if follows { u64::MAX } else { end });
+    }
+
+    let records = records.map(NonZeroU64::get);
+    let expected = if follows { records } else { Some(ranges.iter().map(|range| range.end - range.start).sum()) };
+    let (id, label, span) = match from {
+        Start::Latest => ("tail", "tail reads", Span::DueToRead),
+        _ => ("read", "reads (source unknown)", Span::Fetch),
+    };
+    let duration = duration.map(Millis::duration);
+    let reading = Reading { topic, ranges, records, duration, fetch_bytes, span, sole_writer: None };
+    let bar = progress.step("Consuming", expected);
+    let tally = Consumer::new(reading).run(&mut cluster, &bar, &AtomicBool::new(false))?;
+
+    let row = Row::new(id, label, span, &tally);
+    let note = format!("{} records were read and verified in {:.2} s.", row.records, row.seconds);
+    Ok(Report { topic: topic.clone(), rows: vec![row], notes: vec![note] })
+}

@@ -1,0 +1,66 @@
+//! The `produce` command.
+
+use std::num::NonZeroU64;
+
+use firn_settings::Millis;
+
+use crate::client::Cluster;
+use crate::error::require;
+use crate::pacing::records_in;
+use crate::producer::{Load, Producer};
+use crate::report::{Row, Span};
+use crate::{Error, Progress, Report, Shape, Target};
+
+const DEFAULT_DURATION: Millis = Millis(10_000);
+
+/// What to write.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ProduceOptions {
+    /// The topic, which is created if it does not exist
+    #[arg(long)]
+    pub topic: String,
+    /// Partitions of the topic, if it has to be created
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    pub partitions: i32,
+    /// Records a second [default: as fast as the broker takes them]
+    #[arg(long, value_name = "N")]
+    pub rate: Option<NonZeroU64>,
+    /// Stop after this many records
+    #[arg(long, value_name = "N")]
+    pub records: Option<NonZeroU64>,
+    /// Stop after this long [default: 10s, unless --records is given]
+    #[arg(long, value_name = "TIME")]
+    pub duration: Option<Millis>,
+    #[command(flatten)]
+    pub shape: Shape,
+}
+
+/// Writes to every partition of a topic in turn, and measures how soon records are acknowledged.
+pub fn produce(target: &Target, options: &ProduceOptions, progress: Progress) -> Result<Report, Error> {
+    options.shape.check()?;
+    let duration = options.duration.or(options.records.is_none().then_some(DEFAULT_DURATION)).map(Millis::duration);
+    require(duration.is_none_or(|duration| !duration.is_zero()), "--duration must be above 0")?;
+    let records = options.records.map(NonZeroU64::get);
+    let load = match options.rate {
+        // Every record that falls due within the duration is sent, however late: dropping them would hide a stall.
+        Some(rate) => {
+            let due = duration.map(|duration| records_in(duration, rate).max(1));
+            Load { rate: Some(rate), records: due.into_iter().chain(records).min(), duration: None }
+        }
+        None => Load { rate: None, records, duration },
+    };
+
+    let mut cluster = Cluster::connect(target)?;
+    if !cluster.has_topic(&options.topic)? {
+        cluster.create_topic(&options.topic, options.partitions, &[])?;
+    }
+    let mut producer = Producer::new(&mut cluster, &options.topic, options.shape)?;
+    let tally = producer.run(&mut cluster, load, &progress.step("Producing", load.records))?;
+
+    let row = match options.rate {
+        Some(_) => Row::new("append", "appends, paced", Span::DueToAck, &tally),
+        None => Row::new("fill", "appends, flat out", Span::SendToAck, &tally),
+    };
+    let note = format!("{} records were acknowledged in {:.2} s.", row.records, row.seconds);
+    Ok(Report { topic: options.topic.clone(), rows: vec![row], notes: vec![note] })
+}

@@ -1,0 +1,113 @@
+//! Names each row by what is known about it, and no more.
+
+use super::counters::{Counters, Source};
+use crate::report::{Row, Span, Tally};
+
+/// A row of reads that were aimed at `aim`. `counted` is how the node's counters grew meanwhile, if it has any.
+pub fn read_row(aim: Source, tally: &Tally, counted: Option<Counters>) -> Row {
+    let span = if aim == Source::TailCache { Span::DueToRead } else { Span::Fetch };
+    let Some(counted) = counted else {
+        let (id, label) = match aim {
+            Source::TailCache => ("tail", "tail reads"),
+            Source::Disk => ("local", "local reads (cache state unknown)"),
+            Source::Bucket => ("remote_first", "remote reads, first"),
+            Source::ChunkCache => ("remote_repeated", "remote reads, repeated"),
+        };
+        return Row::new(id, label, span, tally);
+    };
+
+    // Counters do not say whose reads they count, so every byte from another source is taken to be ours.
+    let aimed_bytes = counted.read_bytes[aim as usize];
+    let other_bytes = counted.read_bytes.iter().sum::<u64>() - aimed_bytes;
+    let share = share(aimed_bytes.min(tally.bytes.saturating_sub(other_bytes)), tally.bytes);
+    let row = match aim {
+        _ if share < 1.0 => Row::new("unconfirmed", describe_mix(&counted, tally.bytes), span, tally),
+        Source::TailCache => Row::new("tail", "tail reads", span, tally),
+        Source::Disk => Row::new("disk", "local reads from disk", span, tally),
+        Source::Bucket => Row::new("remote_cold", "cold remote reads", span, tally),
+        Source::ChunkCache => Row::new("remote_cached", "cached remote reads", span, tally),
+    };
+    Row { verified_share: Some(share), ..row }
+}
+
+/// A row of appends, at a set rate or as fast as the broker took them.
+pub fn append_row(paced: bool, tally: &Tally, counted: Option<Counters>) -> Row {
+    let mut row = match paced {
+        true => Row::new("append", "appends, paced", Span::DueToAck, tally),
+        false => Row::new("fill", "appends, flat out", Span::SendToAck, tally),
+    };
+    row.verified_share = counted.map(|counted| share(counted.append_bytes.min(tally.bytes), tally.bytes));
+    if row.verified_share.is_some_and(|share| share < 1.0) {
+        row.id = "unconfirmed";
+        row.label += " (not all counted)";
+    }
+    row
+}
+
+fn share(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+fn describe_mix(counted: &Counters, fetched_bytes: u64) -> String {
+    let counted_bytes: u64 = counted.read_bytes.iter().sum();
+    let whole = counted_bytes.max(fetched_bytes);
+    let sources = Source::ALL.into_iter().map(Source::label).zip(counted.read_bytes);
+    let parts: Vec<_> = sources
+        .chain([("not counted", whole - counted_bytes)])
+        .filter(|(_, bytes)| *bytes > 0)
+        .map(|(name, bytes)| format!("{:.1}% {name}", 100.0 * share(bytes, whole)))
+        .collect();
+    format!("reads ({})", parts.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn thousand_bytes() -> Tally {
+        let mut tally = Tally::default();
+        tally.bytes = 1000;
+        tally
+    }
+
+    fn row(aim: Source, read_bytes: [u64; 4]) -> (&'static str, String, f64) {
+        let row = read_row(aim, &thousand_bytes(), Some(Counters { append_bytes: 0, read_bytes }));
+        (row.id, row.label, row.verified_share.unwrap())
+    }
+
+    #[test]
+    fn a_row_names_its_source_when_every_byte_came_from_there() {
+        assert_eq!(row(Source::Disk, [0, 1000, 0, 0]), ("disk", "local reads from disk".into(), 1.0));
+        assert_eq!(row(Source::Bucket, [0, 0, 0, 1000]), ("remote_cold", "cold remote reads".into(), 1.0));
+        assert_eq!(row(Source::ChunkCache, [0, 0, 1000, 0]), ("remote_cached", "cached remote reads".into(), 1.0));
+    }
+
+    #[test]
+    fn one_cached_byte_takes_away_the_label_of_disk_or_cold() {
+        let mix = "reads (0.1% tail_cache, 99.9% disk)";
+        assert_eq!(row(Source::Disk, [1, 999, 0, 0]), ("unconfirmed", mix.into(), 0.999));
+        assert_eq!(row(Source::Bucket, [0, 0, 1000, 0]), ("unconfirmed", "reads (100.0% chunk_cache)".into(), 0.0));
+    }
+
+    #[test]
+    fn another_clients_cold_reads_do_not_vouch_for_ours() {
+        assert_eq!(row(Source::Bucket, [0, 0, 1000, 5000]).2, 0.0);
+    }
+
+    #[test]
+    fn the_counters_of_another_node_confirm_nothing() {
+        assert_eq!(row(Source::Disk, [0; 4]), ("unconfirmed", "reads (100.0% not counted)".into(), 0.0));
+        let row = append_row(true, &thousand_bytes(), Some(Counters::default()));
+        assert_eq!((row.id, row.verified_share), ("unconfirmed", Some(0.0)));
+    }
+
+    #[test]
+    fn without_counters_no_row_claims_a_source() {
+        for aim in Source::ALL {
+            let row = read_row(aim, &thousand_bytes(), None);
+            let names = format!("{} {}", row.id, row.label);
+            assert!(!["disk", "cold", "cached"].iter().any(|claim| names.contains(claim)), "{names}");
+            assert_eq!(row.verified_share, None);
+        }
+    }
+}
