@@ -1,0 +1,159 @@
+//! The network between a client and the S3 operations: distance, faults, holds and counting.
+
+use std::future::pending;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http_body::Body as _;
+use hyper::body::Incoming;
+use hyper::header::CONTENT_LENGTH;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use s3s::Body;
+use s3s::auth::SimpleAuth;
+use s3s::dto::StreamingBlob;
+use s3s::service::{S3Service, S3ServiceBuilder};
+use tokio::net::TcpListener;
+use tokio::time::Instant;
+
+use crate::api::Api;
+use crate::bucket::{Shared, lock};
+use crate::conditions::Fault;
+use crate::hold::Stage;
+use crate::pace::{Pace, wait_until};
+use crate::{Kind, Request, SimBucket};
+
+const MAX_BODY_BYTES: usize = 1 << 30;
+const SLOW_DOWN: &str = "<Error><Code>SlowDown</Code><Message>Simulated overload.</Message></Error>";
+
+pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut builder = S3ServiceBuilder::new(Api(shared.clone()));
+    builder.set_auth(SimpleAuth::from_single(SimBucket::ACCESS_KEY, SimBucket::SECRET_KEY));
+    let s3 = builder.build();
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Out of file descriptors, which closing connections will give back.
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        shared.connections.fetch_add(1, Ordering::Relaxed);
+        // Only latency is at stake.
+        let _ = socket.set_nodelay(true);
+        let (s3, shared) = (s3.clone(), shared.clone());
+        let service = service_fn(move |request| exchange(s3.clone(), shared.clone(), request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+/// An error closes the connection with no reply.
+async fn exchange(s3: S3Service, shared: Arc<Shared>, http: hyper::Request<Incoming>) -> io::Result<Response<Body>> {
+    let (head, body) = http.into_parts();
+    let request = Request::of(&head);
+    let kind = request.kind;
+    shared.count(kind, |usage| usage.requests += 1);
+    shared.check_up()?;
+    let (distance, fault) = {
+        let mut conditions = lock(&shared.conditions);
+        (conditions.distance, conditions.draw(kind))
+    };
+
+    // The whole body comes first: only a connection that has nothing left to read notices that its client is gone.
+    let mut pace = Pace::new(Instant::now(), distance.bytes_per_second);
+    let mut body = receive(body.into(), &mut pace).await?;
+    shared.count(kind, |usage| usage.received_bytes += body.len() as u64);
+    let first_byte = pace.due().max(Instant::now()) + distance.first_byte;
+    if let (Some(Fault::Corrupt), Some(byte)) = (fault, body.last_mut()) {
+        *byte ^= 1;
+    }
+
+    shared.pass_gates(Stage::BeforeEffect, &request).await;
+    shared.check_up()?;
+    let response = match fault {
+        Some(Fault::Stall) if kind != Kind::Get => pending().await,
+        Some(Fault::SlowDown) => {
+            let mut response = Response::new(Body::from(SLOW_DOWN.to_owned()));
+            *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+            response
+        }
+        _ => {
+            let response = s3.call(hyper::Request::from_parts(head, Bytes::from(body).into())).await;
+            response.map_err(|error| io::Error::other(format!("{error:?}")))?
+        }
+    };
+    shared.pass_gates(Stage::BeforeReply, &request).await;
+    let pace = Pace::new(first_byte.max(Instant::now()), distance.bytes_per_second);
+    wait_until(first_byte).await;
+    if fault == Some(Fault::Cut) && kind != Kind::Get {
+        return Err(io::Error::other("simulated loss of the reply"));
+    }
+    if kind == Kind::Head || response.body().is_end_stream() {
+        return Ok(response);
+    }
+
+    let (mut head, body) = response.into_parts();
+    if let Some(size_bytes) = http_body::Body::size_hint(&body).exact() {
+        head.headers.entry(CONTENT_LENGTH).or_insert(size_bytes.into());
+    }
+    let size_bytes = head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<usize>().ok());
+    let broken = matches!(fault, Some(Fault::Stall | Fault::Cut));
+    let allowed_bytes = if broken { size_bytes.unwrap_or(0) / 2 } else { usize::MAX };
+    let download = Download { shared, kind, fault, body, piece: Bytes::new(), pace, allowed_bytes };
+    Ok(Response::from_parts(head, StreamingBlob::wrap(stream::try_unfold(download, Download::next)).into()))
+}
+
+async fn receive(mut body: Body, pace: &mut Pace) -> io::Result<Vec<u8>> {
+    let mut received = Vec::with_capacity((http_body::Body::size_hint(&body).lower() as usize).min(MAX_BODY_BYTES));
+    while let Some(piece) = body.next().await {
+        let piece = piece.map_err(io::Error::other)?;
+        if received.len() + piece.len() > MAX_BODY_BYTES {
+            return Err(io::Error::other("the body is too large"));
+        }
+        // Waiting for the earlier bytes only lets the last ones share one timer with the time to first byte.
+        wait_until(pace.due()).await;
+        pace.count(piece.len());
+        received.extend_from_slice(&piece);
+    }
+    Ok(received)
+}
+
+/// The body of a reply, handed out in slices of the stored bytes.
+struct Download {
+    shared: Arc<Shared>,
+    kind: Kind,
+    fault: Option<Fault>,
+    body: Body,
+    piece: Bytes,
+    pace: Pace,
+    /// What may still be sent before the fault strikes.
+    allowed_bytes: usize,
+}
+
+impl Download {
+    async fn next(mut self) -> io::Result<Option<(Bytes, Self)>> {
+        while self.piece.is_empty() {
+            let Some(piece) = self.body.next().await else { return Ok(None) };
+            self.piece = piece.map_err(io::Error::other)?;
+        }
+        if self.allowed_bytes == 0 {
+            if self.fault == Some(Fault::Stall) {
+                pending::<()>().await;
+            }
+            // Lets the connection flush the first half.
+            tokio::task::yield_now().await;
+            return Err(io::Error::other("simulated cut"));
+        }
+        let slice = self.piece.split_to(self.piece.len().min(self.pace.slice_bytes()).min(self.allowed_bytes));
+        self.allowed_bytes -= slice.len();
+        self.pace.count(slice.len());
+        wait_until(self.pace.due()).await;
+        self.shared.check_up()?;
+        self.shared.count(self.kind, |usage| usage.sent_bytes += slice.len() as u64);
+        Ok(Some((slice, self)))
+    }
+}
