@@ -31,6 +31,7 @@ pub fn text(body: &str) -> Vec<Bytes> {
     vec![Bytes::from(body.to_owned())]
 }
 
+#[track_caller]
 pub fn kind<T: Debug>(result: firn_store::Result<T>) -> ErrorKind {
     result.unwrap_err().kind
 }

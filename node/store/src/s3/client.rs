@@ -31,7 +31,12 @@ const FALLBACK_REGION: Region = Region::from_static("us-east-1");
 /// S3 closes a connection after about 20 idle seconds, and a request that meets the close is wasted.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) async fn connect(access: Option<&S3Access>, addressing: Addressing) -> Client {
+pub(super) struct Server {
+    pub client: Client,
+    pub custom_endpoint: bool,
+}
+
+pub(super) async fn connect(access: Option<&S3Access>, addressing: Addressing) -> Server {
     let (builder, custom_endpoint) = match access {
         Some(access) => {
             let credentials = Credentials::new(&access.access_key, &access.secret_key, None, None, "firn");
@@ -52,7 +57,7 @@ pub(super) async fn connect(access: Option<&S3Access>, addressing: Addressing) -
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
-    Client::from_conf(builder.build())
+    Server { client: Client::from_conf(builder.build()), custom_endpoint }
 }
 
 /// The SDK's usual sources, except that the metadata service is not asked for the region of a server outside AWS.

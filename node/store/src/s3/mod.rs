@@ -17,6 +17,7 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use self::body::{crc32c_header, md5_header};
+use self::client::Server;
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Outcome};
 use crate::store::{body_bytes, body_crc32c, check_range};
@@ -31,7 +32,7 @@ pub(crate) struct Bucket {
     addressing: Addressing,
     checksum: Checksum,
     /// Made at the first request, as finding the region can take the network.
-    client: OnceCell<Client>,
+    server: OnceCell<Server>,
 }
 
 impl Bucket {
@@ -42,12 +43,16 @@ impl Bucket {
             access: options.s3.clone(),
             addressing: options.settings.s3_addressing,
             checksum: options.settings.s3_checksum,
-            client: OnceCell::new(),
+            server: OnceCell::new(),
         }
     }
 
     async fn client(&self) -> &Client {
-        self.client.get_or_init(|| Box::pin(client::connect(self.access.as_ref(), self.addressing))).await
+        &self.server().await.client
+    }
+
+    async fn server(&self) -> &Server {
+        self.server.get_or_init(|| Box::pin(client::connect(self.access.as_ref(), self.addressing))).await
     }
 
     fn absolute(&self, key: &str) -> String {
@@ -114,6 +119,14 @@ impl Backend for Bucket {
     }
 
     async fn put(&self, key: String, body: Vec<Bytes>, condition: Condition, watchdog: Watchdog) -> Outcome<Version> {
+        // MinIO (seen in its release of January 2025) ignores If-Match when there is no object, and would bring a
+        // deleted one back. Looking first leaves only a delete in the same instant unnoticed.
+        if matches!(condition, Condition::Matches(_)) && self.server().await.custom_endpoint {
+            match self.size(key.clone(), watchdog.clone()).await {
+                Err(failure) if failure.kind == ErrorKind::NotFound => return Err(Failure::lost_condition()),
+                outcome => outcome?,
+            };
+        }
         let request = (self.client().await.put_object().bucket(&self.name).key(self.absolute(&key)))
             .set_checksum_crc32_c(self.crc32c(body_crc32c(&body)))
             .set_content_md5(self.md5(&body))
