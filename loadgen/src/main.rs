@@ -16,10 +16,10 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// Print the report as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     json: bool,
     /// Show no progress
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     quiet: bool,
     #[command(flatten)]
     target: Target,

@@ -22,6 +22,7 @@ const BROKER_CHOOSES: i16 = -1;
 
 /// The brokers to measure.
 #[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Broker")]
 pub struct Target {
     /// Any broker of the cluster
     #[arg(long, global = true, default_value = "127.0.0.1:9092", value_name = "HOST:PORT")]

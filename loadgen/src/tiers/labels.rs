@@ -6,28 +6,30 @@ use crate::report::{Row, Span, Tally};
 /// A row of reads that were aimed at `aim`. `counted` is how the node's counters grew meanwhile, if it has any.
 pub fn read_row(aim: Source, tally: &Tally, counted: Option<Counters>) -> Row {
     let span = if aim == Source::TailCache { Span::DueToRead } else { Span::Fetch };
+    // What the client knows by itself.
+    let (id, known) = match aim {
+        Source::TailCache => ("tail", "tail reads"),
+        Source::Disk => ("local", "local reads"),
+        Source::Bucket => ("remote_first", "remote reads, first"),
+        Source::ChunkCache => ("remote_repeated", "remote reads, repeated"),
+    };
     let Some(counted) = counted else {
-        let (id, label) = match aim {
-            Source::TailCache => ("tail", "tail reads"),
-            Source::Disk => ("local", "local reads (cache state unknown)"),
-            Source::Bucket => ("remote_first", "remote reads, first"),
-            Source::ChunkCache => ("remote_repeated", "remote reads, repeated"),
-        };
-        return Row::new(id, label, span, tally);
+        let caveat = if aim == Source::Disk { " (cache state unknown)" } else { "" };
+        return Row::new(id, format!("{known}{caveat}"), span, tally);
     };
 
     // Counters do not say whose reads they count, so every byte from another source is taken to be ours.
     let aimed_bytes = counted.read_bytes[aim as usize];
     let other_bytes = counted.read_bytes.iter().sum::<u64>() - aimed_bytes;
     let share = share(aimed_bytes.min(tally.bytes.saturating_sub(other_bytes)), tally.bytes);
-    let row = match aim {
-        _ if share < 1.0 => Row::new("unconfirmed", describe_mix(&counted, tally.bytes), span, tally),
-        Source::TailCache => Row::new("tail", "tail reads", span, tally),
-        Source::Disk => Row::new("disk", "local reads from disk", span, tally),
-        Source::Bucket => Row::new("remote_cold", "cold remote reads", span, tally),
-        Source::ChunkCache => Row::new("remote_cached", "cached remote reads", span, tally),
+    let (id, label) = match aim {
+        _ if share < 1.0 => ("unconfirmed", format!("{known} ({})", describe_mix(&counted, tally.bytes))),
+        Source::TailCache => (id, known.into()),
+        Source::Disk => ("disk", "local reads from disk".into()),
+        Source::Bucket => ("remote_cold", "cold remote reads".into()),
+        Source::ChunkCache => ("remote_cached", "cached remote reads".into()),
     };
-    Row { verified_share: Some(share), ..row }
+    Row { verified_share: Some(share), ..Row::new(id, label, span, tally) }
 }
 
 /// A row of appends, at a set rate or as fast as the broker took them.
@@ -57,7 +59,7 @@ fn describe_mix(counted: &Counters, fetched_bytes: u64) -> String {
         .filter(|(_, bytes)| *bytes > 0)
         .map(|(name, bytes)| format!("{:.1}% {name}", 100.0 * share(bytes, whole)))
         .collect();
-    format!("reads ({})", parts.join(", "))
+    parts.join(", ")
 }
 
 #[cfg(test)]
@@ -84,9 +86,12 @@ mod tests {
 
     #[test]
     fn one_cached_byte_takes_away_the_label_of_disk_or_cold() {
-        let mix = "reads (0.1% tail_cache, 99.9% disk)";
+        let mix = "local reads (0.1% tail_cache, 99.9% disk)";
         assert_eq!(row(Source::Disk, [1, 999, 0, 0]), ("unconfirmed", mix.into(), 0.999));
-        assert_eq!(row(Source::Bucket, [0, 0, 1000, 0]), ("unconfirmed", "reads (100.0% chunk_cache)".into(), 0.0));
+        assert_eq!(
+            row(Source::Bucket, [0, 0, 1000, 0]),
+            ("unconfirmed", "remote reads, first (100.0% chunk_cache)".into(), 0.0)
+        );
     }
 
     #[test]
@@ -96,7 +101,7 @@ mod tests {
 
     #[test]
     fn the_counters_of_another_node_confirm_nothing() {
-        assert_eq!(row(Source::Disk, [0; 4]), ("unconfirmed", "reads (100.0% not counted)".into(), 0.0));
+        assert_eq!(row(Source::Disk, [0; 4]), ("unconfirmed", "local reads (100.0% not counted)".into(), 0.0));
         let row = append_row(true, &thousand_bytes(), Some(Counters::default()));
         assert_eq!((row.id, row.verified_share), ("unconfirmed", Some(0.0)));
     }
