@@ -1,1 +1,23 @@
-//! The remote tier: offload, chunk cache and prefetch.
+//! The remote tier: the bucket's formats, offload and expiry, the chunk cache and prefetch.
+//!
+//! A partition's `head` object is the only commit mark. Everything but the prefix and metadata calls runs on a shard.
+//! This crate knows nothing of protocols, nor of when a segment is due for offload or expiry.
+
+mod error;
+mod format;
+mod metadata;
+mod metrics;
+mod prefix;
+mod read;
+mod remote_log;
+mod settings;
+mod tier;
+mod write;
+
+pub use error::TierError;
+pub use metadata::put_metadata;
+pub use prefix::{Claim, PrefixError, check_prefix, claim_prefix};
+pub use read::RemoteRead;
+pub use remote_log::RemoteLog;
+pub use settings::{TierBudget, TierSettings};
+pub use tier::Tier;

@@ -1,0 +1,18 @@
+//! The names and contents of a partition's objects, and of the local files that mirror them. No I/O.
+
+mod head;
+mod link;
+mod segment;
+mod state;
+
+use firn_format::{Format, FormatError};
+
+pub(crate) use self::head::{Garbage, Head, Page};
+pub(crate) use self::link::{AttemptId, Link, Name};
+pub(crate) use self::segment::{Chunk, Index, Manifest, data_header};
+pub(crate) use self::state::{Intent, State};
+
+/// A sound checksum does not show that an object is the one that was asked for.
+fn require(format: &Format, holds: bool, reason: &'static str) -> Result<(), FormatError> {
+    if holds { Ok(()) } else { Err(FormatError::Damaged { format: format.name, reason }) }
+}

@@ -1,0 +1,67 @@
+//! `remote.state`: what the local disk knows of a partition's head.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use firn_format::{Format, FormatError, Tag};
+use firn_records::PartitionId;
+use firn_store::Version;
+
+use super::{AttemptId, Garbage, Head};
+
+const HEAD: Tag = Tag(1);
+const VERSION: Tag = Tag(2);
+const INTENT: Tag = Tag(3);
+const SWEPT: Tag = Tag(4);
+const FORMAT: Format =
+    Format { name: "remote state", magic: *b"FIRNRSTA", version: 1, tags: &[HEAD, VERSION, INTENT, SWEPT] };
+
+/// An attempt that has begun, and whose outcome is not known.
+#[derive(Clone, Debug, Eq, PartialEq, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
+pub(crate) struct Intent {
+    pub attempt: AttemptId,
+    /// All that it may write, which is garbage unless it commits.
+    pub objects: Vec<Garbage>,
+}
+
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub(crate) struct State {
+    /// The last head that is known to be committed.
+    pub head: Rc<Head>,
+    /// `None` before the first commit.
+    pub version: Option<Version>,
+    pub intent: Option<Intent>,
+    /// The head's garbage has been deleted. The next head leaves it out, which saves a swap.
+    pub is_swept: bool,
+}
+
+impl State {
+    pub fn path(directory: &Path) -> PathBuf {
+        directory.join("remote.state")
+    }
+
+    pub fn garbage(&self) -> &[Garbage] {
+        if self.is_swept { &[] } else { &self.head.garbage }
+    }
+
+    pub fn encode(&self, partition: PartitionId) -> Bytes {
+        FORMAT
+            .writer()
+            .required(HEAD, &self.head.encode(partition).to_vec())
+            .required(VERSION, &self.version.clone().map(|version| version.0))
+            .required(INTENT, &self.intent)
+            .required(SWEPT, &self.is_swept)
+            .finish()
+    }
+
+    pub fn decode(bytes: &Bytes, partition: PartitionId) -> Result<Self, FormatError> {
+        let reader = FORMAT.read(bytes)?;
+        Ok(Self {
+            head: Rc::new(Head::decode(&reader.get::<Vec<u8>>(HEAD)?.into(), partition)?),
+            version: reader.get::<Option<String>>(VERSION)?.map(Version),
+            intent: reader.get(INTENT)?,
+            is_swept: reader.get(SWEPT)?,
+        })
+    }
+}

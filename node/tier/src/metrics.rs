@@ -1,0 +1,45 @@
+use firn_metrics::{Counter, Gauge, Latency, Registry};
+
+pub(crate) struct Metrics {
+    pub offload_bytes: Counter,
+    pub offload_segments: Counter,
+    pub offload_latency: Latency,
+    pub offload_errors: Counter,
+    pub prefetch_hit_bytes: Counter,
+    pub download_bytes: Counter,
+    pub download_latency: Latency,
+}
+
+impl Metrics {
+    pub fn new(registry: &Registry) -> Self {
+        let counter = |name, help| registry.counter(name, help, &[]);
+        let latency = |name, help| registry.latency(name, help, &[]);
+        Self {
+            offload_bytes: counter("firn_offload_bytes_total", "Bytes of segments committed to the bucket"),
+            offload_segments: counter("firn_offload_segments_total", "Segments committed to the bucket"),
+            offload_latency: latency("firn_offload_latency_seconds", "Time from the start of an offload to its commit"),
+            offload_errors: counter("firn_offload_errors_total", "Attempts to offload that failed"),
+            prefetch_hit_bytes: counter("firn_prefetch_hit_bytes_total", "Prefetched bytes that a reader then took"),
+            download_bytes: counter("firn_download_bytes_total", "Bytes of chunks, indexes and pages downloaded"),
+            download_latency: latency("firn_download_latency_seconds", "Time that a successful GET took"),
+        }
+    }
+}
+
+pub(crate) struct CacheMetrics {
+    pub used_bytes: Gauge,
+    pub capacity_bytes: Gauge,
+    pub wasted_bytes: Counter,
+}
+
+impl CacheMetrics {
+    pub fn new(registry: &Registry) -> Self {
+        let gauge = |name, help| registry.gauge(name, help, &[]);
+        let wasted = "Prefetched bytes that left the chunk cache unread";
+        Self {
+            used_bytes: gauge("firn_chunk_cache_bytes", "Memory that the chunk cache holds, with downloads under way"),
+            capacity_bytes: gauge("firn_chunk_cache_capacity_bytes", "Memory that the chunk cache may hold"),
+            wasted_bytes: registry.counter("firn_prefetch_wasted_bytes_total", wasted, &[]),
+        }
+    }
+}

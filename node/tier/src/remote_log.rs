@@ -1,0 +1,88 @@
+//! One partition's share of the bucket. `write` changes it and `read` reads it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::{Rc, Weak};
+
+use firn_records::{Offset, PartitionId};
+
+use crate::format::{Head, Link, State};
+use crate::{Tier, TierError};
+
+/// `offload`, `expire_before` and `tidy` must not overlap. Each is one attempt, and is safe to repeat after a failure.
+/// Readers run beside them.
+pub struct RemoteLog {
+    pub(crate) tier: Rc<Tier>,
+    /// Tells this log's entries in the shard's cache from those of others.
+    pub(crate) serial: u64,
+    pub(crate) id: PartitionId,
+    pub(crate) folder: String,
+    pub(crate) directory: PathBuf,
+    /// Set once a swap has been lost.
+    pub(crate) fenced: OnceCell<TierError>,
+    /// Never ahead of the local disk.
+    state: RefCell<Rc<State>>,
+    /// The head's links, summed up.
+    total: Cell<Option<Link>>,
+    this: Weak<RemoteLog>,
+}
+
+impl RemoteLog {
+    pub(crate) fn new(
+        tier: Rc<Tier>,
+        serial: u64,
+        id: PartitionId,
+        folder: String,
+        directory: PathBuf,
+        state: State,
+    ) -> Rc<Self> {
+        let (total, state) = (Cell::new(Link::sum(&state.head.links)), RefCell::new(Rc::new(state)));
+        let fenced = OnceCell::new();
+        Rc::new_cyclic(|this| Self { tier, serial, id, folder, directory, fenced, state, total, this: this.clone() })
+    }
+
+    /// What the head holds, from its log start on. The head is committed in the bucket and durable on the local disk.
+    /// `None` if it holds no segment.
+    pub fn offsets(&self) -> Option<Range<Offset>> {
+        self.state.borrow().head.offsets()
+    }
+
+    /// The sum of the segments' sizes.
+    pub fn size_bytes(&self) -> u64 {
+        self.total.get().map_or(0, |total| total.summary.size_bytes)
+    }
+
+    pub fn segment_count(&self) -> u64 {
+        self.total.get().map_or(0, |total| total.segment_count)
+    }
+
+    /// -1 if there is none.
+    pub fn max_timestamp_ms(&self) -> i64 {
+        self.total.get().map_or(-1, |total| total.summary.max_timestamp_ms)
+    }
+
+    pub(crate) fn state(&self) -> Rc<State> {
+        self.state.borrow().clone()
+    }
+
+    pub(crate) fn head(&self) -> Rc<Head> {
+        self.state.borrow().head.clone()
+    }
+
+    /// For a task that outlives the call that starts it.
+    pub(crate) fn shared(&self) -> Rc<Self> {
+        self.this.upgrade().expect("a log that is in use is alive")
+    }
+
+    /// Makes `state` durable, and only then visible.
+    pub(crate) async fn save(&self, state: State) -> Result<(), TierError> {
+        if state.version.is_none() {
+            self.tier.disk.create_directory(&self.directory).await?;
+        }
+        self.tier.disk.write_whole(&State::path(&self.directory), &state.encode(self.id)).await?;
+        self.total.set(Link::sum(&state.head.links));
+        self.state.replace(Rc::new(state));
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+use firn_settings::Size;
+
+firn_settings::settings! {
+    /// How segments go to the bucket and come back.
+    pub struct TierSettings {
+        /// How many objects or parts of segment data one shard uploads at a time.
+        #[setting(key = "offload.concurrency", default = "8", range = "1..=256")]
+        pub upload_concurrency: u32,
+        /// A larger segment is uploaded in parts of this size. It is lowered so that two parts fit in a shard's upload
+        /// memory.
+        #[setting(key = "offload.part.bytes", default = "8MiB", range = "5MiB..=1GiB")]
+        pub part_bytes: Size,
+        /// The furthest that downloads run ahead of one sequential reader. 0 turns prefetch off. All the readers of a
+        /// shard together get at most half of its chunk cache.
+        #[setting(key = "remote.prefetch.max.bytes", default = "96MiB", range = "0..=4GiB")]
+        pub prefetch_max_bytes: Size,
+        /// A shard starts no prefetch while it has this many downloads under way. Keep it below the limit on reads in
+        /// flight to the bucket, so that a first read does not queue behind prefetch.
+        #[setting(key = "remote.prefetch.concurrency", default = "96", range = "1..=4096")]
+        pub prefetch_concurrency: u32,
+    }
+}
+
+/// One shard's memory for the remote tier.
+#[derive(Clone, Copy, Debug)]
+pub struct TierBudget {
+    /// Chunks, indexes and pages, with those still being downloaded.
+    pub cache_bytes: usize,
+    /// Segment data on its way to the bucket. At least 12 MiB.
+    pub offload_bytes: usize,
+}

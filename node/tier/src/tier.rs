@@ -1,0 +1,82 @@
+//! What the partitions of one shard share.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use firn_io::Disk;
+use firn_metrics::Registry;
+use firn_records::PartitionId;
+use firn_store::Store;
+
+use crate::format::State;
+use crate::metrics::{CacheMetrics, Metrics};
+use crate::read::{Cache, Demands, Readers};
+use crate::write::UploadLimits;
+use crate::{Claim, RemoteLog, TierBudget, TierError, TierSettings};
+
+/// One shard's way to the bucket.
+pub struct Tier {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) disk: Disk,
+    pub(crate) claim: Claim,
+    pub(crate) settings: TierSettings,
+    pub(crate) metrics: Metrics,
+    pub(crate) uploads: UploadLimits,
+    pub(crate) cache: Cache,
+    pub(crate) demands: Demands,
+    pub(crate) readers: Readers,
+    opened_logs: Cell<u64>,
+}
+
+impl Tier {
+    pub fn new(
+        store: Arc<dyn Store>,
+        disk: Disk,
+        claim: Claim,
+        settings: TierSettings,
+        budget: TierBudget,
+        metrics: &Registry,
+    ) -> Rc<Tier> {
+        Rc::new(Self {
+            store,
+            disk,
+            claim,
+            metrics: Metrics::new(metrics),
+            uploads: UploadLimits::new(&settings, budget.offload_bytes),
+            cache: Cache::new(budget.cache_bytes, CacheMetrics::new(metrics)),
+            demands: Demands::new(),
+            readers: Readers::default(),
+            opened_logs: Cell::new(0),
+            settings,
+        })
+    }
+
+    /// Reads what `directory` says of the partition's objects, which lie under `folder`. Never calls the bucket.
+    pub async fn open(
+        self: &Rc<Self>,
+        id: PartitionId,
+        folder: String,
+        directory: PathBuf,
+    ) -> Result<Rc<RemoteLog>, TierError> {
+        let path = State::path(&directory);
+        let Some(bytes) = self.disk.read_whole(&path).await? else { return Ok(self.create(id, folder, directory)) };
+        let state = State::decode(&bytes, id).map_err(|error| {
+            TierError::Local(format!("cannot use {}: {error}; put a good copy of the file back", path.display()))
+        })?;
+        // A killed process may have renamed the file into place and no more. Evictions are about to rest on it.
+        self.disk.sync_directory(&directory).await?;
+        Ok(self.log(id, folder, directory, state))
+    }
+
+    /// A partition that has never offloaded anything.
+    pub fn create(self: &Rc<Self>, id: PartitionId, folder: String, directory: PathBuf) -> Rc<RemoteLog> {
+        self.log(id, folder, directory, State::default())
+    }
+
+    fn log(self: &Rc<Self>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<RemoteLog> {
+        let serial = self.opened_logs.replace(self.opened_logs.get() + 1);
+        RemoteLog::new(self.clone(), serial, id, folder, directory, state)
+    }
+}

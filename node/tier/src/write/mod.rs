@@ -1,0 +1,8 @@
+//! Changes to a partition's objects: offload and expiry, and the commit protocol that both follow.
+
+mod commit;
+mod expire;
+mod offload;
+mod upload;
+
+pub(crate) use self::upload::UploadLimits;
