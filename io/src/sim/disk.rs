@@ -21,7 +21,7 @@ struct State {
     crash_step: Option<u64>,
     failing_step: Option<u64>,
     capacity_bytes: u64,
-    /// Syncs of paths that contain this text do nothing.
+    /// Syncs of files and directories whose path ends with this text do nothing.
     ignored_syncs: Option<String>,
     is_hung: bool,
     read_bytes: u64,
@@ -78,7 +78,7 @@ impl SimDisk {
         self.0.borrow_mut().is_hung = is_hung;
     }
 
-    /// Takes away the syncs, O_DSYNC included, of paths that contain `text`: to show that a test depends on them.
+    /// Takes away the syncs, O_DSYNC included, of paths that end with `text`: to show that a test depends on them.
     pub fn ignore_syncs_of(&self, text: &str) {
         self.0.borrow_mut().ignored_syncs = Some(text.to_owned());
     }
@@ -152,7 +152,7 @@ impl SimDisk {
     }
 
     fn honours_sync(&self, path: &Path) -> bool {
-        self.0.borrow().ignored_syncs.as_ref().is_none_or(|text| !path.to_string_lossy().contains(text))
+        self.0.borrow().ignored_syncs.as_ref().is_none_or(|text| !path.to_string_lossy().ends_with(text))
     }
 
     pub(crate) async fn open(&self, path: &Path, mode: Mode) -> io::Result<SimFile> {
@@ -248,7 +248,7 @@ impl SimFile {
         self.with(|inode| inode.visible.len() as u64)
     }
 
-    async fn change(&self, end: u64, change: Change) -> io::Result<u64> {
+    async fn change(&self, end: u64, change: Change) -> io::Result<()> {
         assert_ne!(self.mode, Mode::Read, "the file is read-only");
         if end > self.size() && end - self.size() > self.disk.space_now().free_bytes {
             self.disk.delay().await;
@@ -258,20 +258,21 @@ impl SimFile {
         self.with(|inode| {
             inode.unsynced.iter_mut().filter(|each| each.id == step).for_each(|it| it.is_complete = true)
         });
-        Ok(step)
+        Ok(())
     }
 
     pub async fn write_at(&self, bytes: Vec<u8>, position: u64) -> io::Result<()> {
         let end = position + bytes.len() as u64;
-        let step = self.change(end, Change::Write { position: position as usize, bytes }).await?;
+        self.change(end, Change::Write { position: position as usize, bytes }).await?;
         if self.mode == Mode::Durable && self.honours_sync {
-            self.with(|inode| inode.make_durable(&[step]));
+            // An older write that is still at risk cannot land on top of this one, so it is settled first.
+            self.with(|inode| inode.make_durable(&inode.completed()));
         }
         Ok(())
     }
 
     pub async fn resize(&self, size_bytes: u64) -> io::Result<()> {
-        self.change(size_bytes, Change::Resize(size_bytes as usize)).await.map(drop)
+        self.change(size_bytes, Change::Resize(size_bytes as usize)).await
     }
 
     pub async fn read_at(&self, position: u64, length: usize) -> io::Result<Vec<u8>> {
@@ -286,8 +287,7 @@ impl SimFile {
 
     /// As on a real disk, it covers only the writes that had completed when it began.
     pub async fn sync(&self) -> io::Result<()> {
-        let covered: Vec<u64> =
-            self.with(|inode| inode.unsynced.iter().filter(|each| each.is_complete).map(|each| each.id).collect());
+        let covered = self.with(|inode| inode.completed());
         self.disk.step(|_, _| {}).await?;
         if self.honours_sync {
             self.with(|inode| inode.make_durable(&covered));

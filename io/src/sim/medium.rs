@@ -51,6 +51,10 @@ impl Inode {
         self.unsynced.push(Unsynced { id, is_complete: false, change });
     }
 
+    pub fn completed(&self) -> Vec<u64> {
+        self.unsynced.iter().filter(|each| each.is_complete).map(|each| each.id).collect()
+    }
+
     pub fn make_durable(&mut self, ids: &[u64]) {
         for synced in self.unsynced.extract_if(.., |unsynced| ids.contains(&unsynced.id)) {
             synced.change.apply(&mut self.durable);

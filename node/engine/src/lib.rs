@@ -1,1 +1,30 @@
-//! Shards, placement and retention behind a protocol-neutral API.
+//! Shards, placement and retention, behind a protocol-neutral API: append, read, look up.
+//!
+//! A [`Node`] runs the shards. On each, a front end calls its [`Engine`], which passes the work to the shards that own
+//! the partitions. This crate knows nothing of wire formats or consumers.
+
+mod append;
+mod bucket;
+mod budget;
+mod engine;
+mod handle;
+mod hosted;
+mod look_up;
+mod metrics;
+mod placement;
+mod read;
+mod settings;
+mod start;
+mod topics;
+mod upkeep;
+mod watch;
+
+pub use append::{Append, AppendError, Appended};
+pub use budget::{Budget, MIN_SHARD_MEMORY_BYTES};
+pub use engine::Engine;
+pub use firn_log::Bounds;
+pub use handle::{Handle, Shard};
+pub use look_up::{Found, Query};
+pub use read::{Fetched, Read, ReadError, ReadLimits};
+pub use settings::{EngineSettings, NodeSettings};
+pub use start::{Node, Options, Placement, StartError, boot};

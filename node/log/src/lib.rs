@@ -1,1 +1,37 @@
-//! The local log: journal, segments, indexes and recovery.
+//! The local log: one journal per shard for durability, segments behind it for reading, indexes and recovery.
+//!
+//! An append is durable once its journal commit is. Segments are written later in large pieces, and a checkpoint
+//! frees the journal files that they have made needless. This crate knows nothing of buckets or protocols.
+
+mod append;
+mod cache;
+mod checkpoint;
+mod error;
+mod frame;
+mod journal;
+mod keyed;
+mod log;
+mod metrics;
+mod partition;
+mod read;
+mod recovery;
+mod reserve;
+mod segment;
+mod segment_files;
+mod settings;
+mod write_behind;
+
+pub use append::{AppendOptions, Appended};
+pub use error::{AppendError, Damage, ReadError, RecoveryError};
+pub use frame::{FRAME_HEADER_BYTES, Frame, FrameError, Gathered, Verified};
+pub use journal::{JournalId, Roster};
+pub use keyed::{Records, Table};
+pub use log::{Log, LogOptions};
+pub use partition::{Bounds, Partition};
+pub use recovery::{Recovered, RecoveredPartition, replay};
+pub use segment::{Extent, SealedSegment, SegmentNumber, StoredOffset, Summary};
+pub use settings::{LogBudget, LogSettings};
+
+/// The folders of a data directory that belong to the log.
+pub const JOURNAL_FOLDER: &str = "journal";
+const TOPICS_FOLDER: &str = "topics";

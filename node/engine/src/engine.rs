@@ -1,0 +1,143 @@
+//! One shard's engine, and the way that a request is spread over the shards that own its partitions.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use firn_catalog::Catalog;
+use firn_io::{Permits, Reply, ShardId, Stopped};
+use firn_log::Log;
+use firn_records::{Epoch, PartitionId};
+use firn_tier::Tier;
+use futures_channel::oneshot::Sender;
+use rustc_hash::FxHashMap;
+
+use crate::budget::Budget;
+use crate::handle::Handle;
+use crate::hosted::Hosted;
+use crate::metrics::EngineMetrics;
+use crate::placement;
+use crate::settings::EngineSettings;
+use crate::start::Identity;
+use crate::topics::CatalogWriter;
+
+pub struct Engine {
+    pub(crate) shard: ShardId,
+    pub(crate) handle: Handle,
+    pub(crate) identity: Identity,
+    pub(crate) settings: EngineSettings,
+    pub(crate) budget: Budget,
+    pub(crate) metrics: EngineMetrics,
+    pub(crate) catalog: RefCell<Rc<Arc<Catalog>>>,
+    /// In use on the shard that owns the catalog's table.
+    pub(crate) writer: CatalogWriter,
+    pub(crate) log: Rc<Log>,
+    pub(crate) tier: Rc<Tier>,
+    pub(crate) hosted: RefCell<FxHashMap<PartitionId, Rc<Hosted>>>,
+    pub(crate) offloads: Permits,
+    pub(crate) searches: Permits,
+    /// The bucket has confirmed that the prefix is this node's. Nothing is written to it otherwise.
+    pub(crate) owns_prefix: Cell<bool>,
+    pub(crate) is_closed: Cell<bool>,
+}
+
+impl Engine {
+    pub fn shard(&self) -> ShardId {
+        self.shard
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// The latest snapshot. It is wrapped once per shard, so that taking it touches no shared cache line.
+    pub fn catalog(&self) -> Rc<Arc<Catalog>> {
+        self.catalog.borrow().clone()
+    }
+
+    pub fn cluster_id(&self) -> [u8; 16] {
+        self.identity.cluster_id
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.identity.claim.epoch
+    }
+
+    /// The shard that owns a partition, if it exists.
+    pub fn owner(&self, partition: PartitionId) -> Option<ShardId> {
+        placement::owner(&self.catalog.borrow(), partition, self.handle.shards().len())
+    }
+
+    pub(crate) fn hosted(&self, partition: PartitionId) -> Option<Rc<Hosted>> {
+        self.hosted.borrow().get(&partition).cloned()
+    }
+
+    pub(crate) async fn close(&self) {
+        self.is_closed.set(true);
+        self.log.close().await;
+    }
+
+    /// Hands each shard its part of `items`, at once and in order: by a message, or by a plain call for this shard,
+    /// which also gets those of unknown partitions. Returns each part's places in `items`, and its reply.
+    pub(crate) fn deal<Q: Send + 'static, R: Send + 'static>(
+        self: &Rc<Self>,
+        items: Vec<Q>,
+        partition_of: impl Fn(&Q) -> PartitionId,
+        work: impl FnOnce(&Rc<Engine>, Vec<Q>, Sender<R>) + Clone + Send + 'static,
+    ) -> Vec<(Vec<usize>, Reply<R>)> {
+        let owner = |item: &Q| self.owner(partition_of(item)).unwrap_or(self.shard);
+        let start = |shard: ShardId, part: Vec<Q>| {
+            let (work, (answer, reply)) = (work.clone(), Reply::channel());
+            match shard == self.shard {
+                true => work(self, part, answer),
+                false => self.handle.send(shard, move |engine| work(engine, part, answer)),
+            }
+            reply
+        };
+        let first = items.first().map_or(self.shard, owner);
+        if items.iter().skip(1).all(|item| owner(item) == first) {
+            return vec![(Vec::new(), start(first, items))];
+        }
+        let mut parts: Vec<(Vec<usize>, Vec<Q>)> = self.handle.shards().map(|_| Default::default()).collect();
+        for (place, item) in items.into_iter().enumerate() {
+            let (places, part) = &mut parts[owner(&item).0];
+            places.push(place);
+            part.push(item);
+        }
+        // The other shards first, so that they work while this one does.
+        let (shards, here) = (parts.len(), self.shard.0);
+        let mut take = |shard: usize| Some((ShardId(shard), std::mem::take(&mut parts[shard])));
+        let parts =
+            (1..=shards).filter_map(|step| take((here + step) % shards)).filter(|(_, (_, part))| !part.is_empty());
+        parts.map(|(shard, (places, part))| (places, start(shard, part))).collect()
+    }
+
+    /// [`Self::deal`] for work that answers each item. The answers come back in the order of the items.
+    pub(crate) fn scatter<Q: Send + 'static, R: Send + 'static, P, W>(
+        self: &Rc<Self>,
+        items: Vec<Q>,
+        partition_of: P,
+        work: W,
+    ) -> impl Future<Output = Result<Vec<R>, Stopped>> + use<Q, R, P, W>
+    where
+        P: Fn(&Q) -> PartitionId,
+        W: FnOnce(&Rc<Engine>, Vec<Q>, Sender<Vec<R>>) + Clone + Send + 'static,
+    {
+        let count = items.len();
+        let mut parts = self.deal(items, partition_of, work);
+        async move {
+            if let [(_, only)] = &mut parts[..] {
+                return only.await;
+            }
+            let mut answers: Vec<Option<R>> = (0..count).map(|_| None).collect();
+            for (places, reply) in parts {
+                places.into_iter().zip(reply.await?).for_each(|(place, answer)| answers[place] = Some(answer));
+            }
+            Ok(answers.into_iter().map(|answer| answer.expect("each item is answered")).collect())
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Start-up: replay every journal, place the partitions, checkpoint into new journals, and only then serve.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use firn_catalog::{Catalog, TABLE};
+use firn_io::{Class, Disk, Permits, spawn_in};
+use firn_log::{Log, LogOptions, Recovered, Roster, replay};
+use firn_tier::Tier;
+use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Identity, Options, StartError};
+use crate::engine::Engine;
+use crate::handle::{Handle, Resident};
+use crate::hosted::Hosted;
+use crate::look_up::SEARCHES;
+use crate::metrics::EngineMetrics;
+use crate::placement;
+use crate::topics::CatalogWriter;
+
+const CONCURRENT_OPENS: usize = 16;
+
+/// What every shard starts from.
+#[derive(Clone)]
+struct Beginning {
+    handle: Handle,
+    options: Arc<Options>,
+    identity: Identity,
+    catalog: Arc<Catalog>,
+    next_producer_id: i64,
+}
+
+/// Recovers the data directory onto the shards of `handle`, which are running. Call it on one of them.
+pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), StartError> {
+    let options = Arc::new(options);
+    let identity = Identity::open(disk, &options).await?;
+    let old_roster = Roster::open(disk, &options.data_dir).await?;
+    let mut recovered = replay_all(handle, &options, &old_roster).await?;
+
+    let records = recovered.tables.entry(TABLE).or_default();
+    let settings = &options.settings;
+    let (catalog, next_producer_id) = Catalog::load(records, settings.catalog.clone(), settings.topic_defaults.clone())
+        .map_err(|reason| StartError::Unreadable { what: "the catalog".into(), reason })?;
+    let parts = deal(recovered, &catalog, handle.shards().len())?;
+    let beginning = Beginning {
+        handle: handle.clone(),
+        options: options.clone(),
+        identity,
+        catalog: Arc::new(catalog),
+        next_producer_id,
+    };
+
+    let open = |(shard, part)| {
+        let beginning = beginning.clone();
+        handle.visit(shard, move |resident| open_shard(resident, beginning, part))
+    };
+    let (mut roster, mut uses_bucket) = (Roster::default(), false);
+    for opened in join_all(handle.shards().zip(parts).map(open)).await {
+        let (journal, has_remote_state) = opened??;
+        roster.journals.push(journal);
+        uses_bucket |= has_remote_state;
+    }
+    let owns_prefix = identity.check_prefix(&options, !uses_bucket).await?;
+    let old_files = old_roster.hand_over(&roster, disk, &options.data_dir).await?;
+
+    let start = |shard: firn_io::ShardId| {
+        let old_files = old_files.iter().skip(shard.0).step_by(handle.shards().len()).cloned().collect();
+        let options = options.clone();
+        handle.call(shard, move |engine| async move { start_shard(&engine, &options, old_files, owns_prefix) })
+    };
+    Ok(join_all(handle.shards().map(start)).await.into_iter().collect::<Result<(), _>>()?)
+}
+
+fn log_options(resident: &Resident, options: &Options) -> LogOptions {
+    let (root, settings) = (options.data_dir.clone(), options.settings.log.clone());
+    LogOptions { disk: resident.disk.clone(), root, settings, budget: options.budget.log }
+}
+
+/// Shares the old journals out among the shards, however many there are of either.
+async fn replay_all(handle: &Handle, options: &Arc<Options>, roster: &Roster) -> Result<Recovered, StartError> {
+    let replay_share = |shard: firn_io::ShardId| {
+        let journals: Vec<_> = roster.journals.iter().skip(shard.0).step_by(handle.shards().len()).copied().collect();
+        let options = options.clone();
+        handle.visit(shard, move |resident| async move {
+            let options = log_options(&resident, &options);
+            stream::iter(journals).then(|journal| replay(&options, journal)).try_collect::<Vec<Recovered>>().await
+        })
+    };
+    let mut all = Recovered::default();
+    for share in join_all(handle.shards().map(replay_share)).await {
+        for recovered in share?? {
+            all.partitions.extend(recovered.partitions);
+            all.tables.extend(recovered.tables);
+        }
+    }
+    Ok(all)
+}
+
+fn deal(recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Vec<Recovered>, StartError> {
+    let mut parts: Vec<Recovered> = (0..shards).map(|_| Recovered::default()).collect();
+    for partition in recovered.partitions {
+        // A topic is durable before its partitions are made, so this takes the loss of the catalog's own records.
+        let owner = placement::owner(catalog, partition.id, shards).ok_or_else(|| StartError::Unreadable {
+            what: "the catalog".into(),
+            reason: format!(
+                "it lacks partition {}, which a journal holds: put a good copy of the journals back",
+                partition.id
+            ),
+        })?;
+        parts[owner.0].partitions.push(partition);
+    }
+    for (table, records) in recovered.tables {
+        parts[placement::table_owner(table, shards).0].tables.insert(table, records);
+    }
+    Ok(parts)
+}
+
+/// Returns the shard's line on the roster, and whether any of its partitions has a use for the bucket.
+async fn open_shard(
+    resident: Rc<Resident>,
+    Beginning { handle, options, identity, catalog, next_producer_id }: Beginning,
+    recovered: Recovered,
+) -> Result<((firn_log::JournalId, u64), bool), StartError> {
+    let Options { store, settings, budget, metrics, .. } = &*options;
+    let log = Log::open(log_options(&resident, &options), recovered, metrics).await?;
+    let tier =
+        Tier::new(store.clone(), resident.disk.clone(), identity.claim, settings.tier.clone(), budget.tier, metrics);
+
+    let is_ours = |topic, index| placement::owner_in(topic, index, handle.shards().len()) == resident.id;
+    let ours = catalog.topics().flat_map(|topic| topic.partition_ids().map(move |id| (topic, id)));
+    let opens = ours.filter(|(topic, id)| is_ours(topic, id.index)).map(async |(topic, id)| {
+        let folder = id.folder(&topic.name);
+        let local = log.ensure_partition(id, &folder);
+        let directory = local.directory().to_owned();
+        // Nothing is offloaded before it is sealed.
+        let remote = match local.sealed_offset().0 {
+            0 => tier.create(id, folder, directory),
+            _ => tier.open(id, folder, directory).await?,
+        };
+        Ok::<_, StartError>((id, Hosted::new(topic.clone(), local, remote)))
+    });
+    let hosted: rustc_hash::FxHashMap<_, _> = stream::iter(opens).buffered(CONCURRENT_OPENS).try_collect().await?;
+    let uses_bucket = hosted.values().any(|hosted| {
+        let has_sealed = hosted.local.sealed_offset().0 > 0;
+        hosted.remote.offsets().is_some() || (has_sealed && hosted.topic.borrow().settings.is_tiered)
+    });
+
+    let journal = log.journal();
+    let engine = Engine {
+        shard: resident.id,
+        handle: handle.clone(),
+        identity,
+        settings: settings.engine.clone(),
+        budget: *budget,
+        metrics: EngineMetrics::new(metrics),
+        catalog: RefCell::new(Rc::new(catalog.clone())),
+        writer: CatalogWriter::new(next_producer_id),
+        log,
+        tier,
+        hosted: RefCell::new(hosted),
+        offloads: Permits::new(settings.engine.concurrent_offloads),
+        searches: Permits::new(SEARCHES),
+        owns_prefix: Cell::new(false),
+        is_closed: Cell::new(false),
+    };
+    resident.engine.get_or_init(|| Rc::new(engine));
+    Ok((journal, uses_bucket))
+}
+
+fn start_shard(engine: &Rc<Engine>, options: &Arc<Options>, old_files: Vec<std::path::PathBuf>, owns_prefix: bool) {
+    engine.owns_prefix.set(owns_prefix);
+    engine.log.start(old_files);
+    engine.start_upkeep();
+    if engine.shard == engine.catalog_shard() {
+        spawn_in(Class::Background, engine.clone().upload_catalog(options.store.clone()));
+        let (engine, options) = (engine.clone(), options.clone());
+        spawn_in(Class::Background, async move {
+            let source = engine.watch_prefix(&*options.store).await;
+            let _ = engine.on_every_shard(async |engine| engine.owns_prefix.set(false)).await;
+            (options.on_prefix_lost)(StartError::Prefix { remote: options.remote.clone(), source });
+        });
+    }
+}

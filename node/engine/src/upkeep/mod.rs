@@ -1,0 +1,100 @@
+//! What happens to a partition by itself: segments are sealed by age, offloaded, evicted and expired.
+//!
+//! A partition has at most two tasks, and only while there is work: one applies retention to the local log, one brings
+//! the bucket up to date. So a silent bucket holds up no local expiry, and an idle partition costs a few comparisons.
+
+mod offload;
+mod retention;
+mod trim;
+
+use std::rc::Rc;
+
+use firn_io::{Class, sleep, spawn_in, wall_ms, yield_if_needed};
+
+use crate::engine::Engine;
+use crate::hosted::Hosted;
+
+/// Rounds between two looks for idle producers, which means visiting each of them.
+const ROUNDS_PER_PRODUCER_CHECK: u64 = 60;
+
+#[derive(Default)]
+struct Totals {
+    lag_bytes: u64,
+    lag_segments: u64,
+    lag_ms: i64,
+    local_bytes: u64,
+    remote_bytes: u64,
+}
+
+impl Engine {
+    /// Must not be called before recovery is over on every shard.
+    pub(crate) fn start_upkeep(self: &Rc<Self>) {
+        let this = self.clone();
+        spawn_in(Class::Background, async move {
+            for round in 0.. {
+                this.go_round(round % ROUNDS_PER_PRODUCER_CHECK == 0).await;
+                sleep(this.settings.check_interval.duration()).await;
+            }
+        });
+        let this = self.clone();
+        spawn_in(Class::Background, async move {
+            loop {
+                let sealed = this.log.next_sealed().await;
+                this.hosted(sealed).inspect(|hosted| this.tend(hosted, wall_ms()));
+            }
+        });
+    }
+
+    async fn go_round(self: &Rc<Self>, expires_producers: bool) {
+        let (now_ms, mut totals) = (wall_ms(), Totals::default());
+        let partitions: Vec<Rc<Hosted>> = self.hosted.borrow().values().cloned().collect();
+        for hosted in &partitions {
+            self.tend(hosted, now_ms);
+            if expires_producers {
+                hosted.local.expire_producers(now_ms.saturating_sub(self.settings.producer_expiry.0));
+            }
+            totals.add(hosted, now_ms);
+            yield_if_needed().await;
+        }
+        let metrics = &self.metrics;
+        metrics.partitions.set(partitions.len() as i64);
+        metrics.local_bytes.set(totals.local_bytes as i64);
+        metrics.remote_bytes.set(totals.remote_bytes as i64);
+        metrics.offload_lag_bytes.set(totals.lag_bytes as i64);
+        metrics.offload_lag_segments.set(totals.lag_segments as i64);
+        metrics.offload_lag_seconds.set(totals.lag_ms / 1000);
+    }
+
+    fn tend(self: &Rc<Self>, hosted: &Rc<Hosted>, now_ms: i64) {
+        if self.is_closed.get() {
+            return;
+        }
+        let segment_ms = hosted.topic.borrow().settings.segment_ms.0;
+        if hosted
+            .local
+            .active_segment()
+            .is_some_and(|active| now_ms.saturating_sub(active.first_append_ms) >= segment_ms)
+        {
+            self.log.roll(&hosted.local);
+        }
+        self.trim_if_due(hosted, now_ms);
+        self.offload_if_due(hosted);
+    }
+}
+
+impl Totals {
+    fn add(&mut self, hosted: &Hosted, now_ms: i64) {
+        self.local_bytes += hosted.local.local_bytes();
+        self.remote_bytes += hosted.remote.size_bytes();
+        if hosted.topic.borrow().settings.is_tiered {
+            let sealed_offset = hosted.local.sealed_offset();
+            hosted.local.with_segments(hosted.remote_end(), |segments| {
+                for segment in segments.take_while(|segment| segment.end_offset <= sealed_offset) {
+                    self.lag_bytes += segment.size_bytes;
+                    self.lag_segments += 1;
+                    self.lag_ms = self.lag_ms.max(now_ms - segment.last_append_ms);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Brings a partition's remote tier up to date: drops what has expired, and offloads what is sealed.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use firn_io::{Class, random_u64, sleep, spawn_in, wall_ms};
+use firn_tier::TierError;
+
+use crate::engine::Engine;
+use crate::hosted::Hosted;
+
+/// Small segments share a swap of the head, up to these limits.
+const BATCH_SEGMENTS: usize = 16;
+const BATCH_BYTES: u64 = 64 << 20;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+enum Step {
+    Tidy,
+    Expire,
+    Offload,
+}
+
+impl Engine {
+    fn next_remote_step(&self, hosted: &Hosted) -> Option<Step> {
+        let bounds = hosted.local.bounds();
+        let has_expired = hosted.remote.offsets().is_some_and(|offsets| offsets.start < bounds.start);
+        let has_sealed = hosted.local.sealed_offset() > hosted.remote_end().max(bounds.local);
+        if !self.owns_prefix.get() || self.is_closed.get() || hosted.is_fenced.get() {
+            None
+        } else if has_expired && hosted.remote_start.get() < bounds.start {
+            Some(Step::Expire)
+        } else if has_sealed && hosted.topic.borrow().settings.is_tiered {
+            Some(Step::Offload)
+        } else {
+            hosted.remote.needs_tidying().then_some(Step::Tidy)
+        }
+    }
+
+    pub(super) fn offload_if_due(self: &Rc<Self>, hosted: &Rc<Hosted>) {
+        if !hosted.is_offloading.get() && self.next_remote_step(hosted).is_some() {
+            hosted.is_offloading.set(true);
+            spawn_in(Class::Background, self.clone().catch_up(hosted.clone()));
+        }
+    }
+
+    /// Never gives up, short of being fenced: the local copies stay until it succeeds.
+    async fn catch_up(self: Rc<Self>, hosted: Rc<Hosted>) {
+        let mut backoff = FIRST_BACKOFF;
+        while self.next_remote_step(&hosted).is_some() {
+            match self.take_remote_step(&hosted).await {
+                Ok(()) => {
+                    backoff = FIRST_BACKOFF;
+                    self.tend(&hosted, wall_ms());
+                }
+                Err(Stumble::Tier(error @ TierError::Fenced { .. })) => {
+                    hosted.is_fenced.set(true);
+                    self.metrics.fenced_partitions.add(1);
+                    tracing::error!("{hosted} is no longer offloaded: {error}");
+                }
+                Err(error) => {
+                    hosted.complain(format_args!("cannot update the bucket, and will keep trying: {error}"));
+                    sleep(backoff.mul_f64(0.5 + (random_u64() % 1000) as f64 / 2000.0)).await;
+                    backoff = (2 * backoff).min(LONGEST_BACKOFF);
+                }
+            }
+        }
+        hosted.is_offloading.set(false);
+    }
+
+    async fn take_remote_step(&self, hosted: &Hosted) -> Result<(), Stumble> {
+        let _slot = self.offloads.acquire(1).await;
+        match self.next_remote_step(hosted) {
+            None => {}
+            Some(Step::Tidy) => hosted.remote.tidy().await?,
+            Some(Step::Expire) => {
+                let start = hosted.local.bounds().start;
+                // Or a crash could bring back a start whose records are gone.
+                self.log.settle().await;
+                hosted.remote.expire_before(start).await?;
+                hosted.remote_start.set(start);
+            }
+            Some(Step::Offload) => {
+                let from = hosted.remote_end();
+                let count = hosted.local.with_segments(from, |segments| {
+                    let totals = segments.take(BATCH_SEGMENTS).scan(0, |total, segment| {
+                        *total += segment.size_bytes;
+                        Some(*total)
+                    });
+                    totals.take_while(|&total| total <= BATCH_BYTES).count()
+                });
+                let segments = self.log.open_sealed(&hosted.local, from, count.max(1)).await?;
+                hosted.remote.offload(&segments).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Stumble {
+    #[error(transparent)]
+    Tier(#[from] TierError),
+    #[error(transparent)]
+    Local(#[from] firn_log::ReadError),
+}

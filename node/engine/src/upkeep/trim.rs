@@ -1,0 +1,94 @@
+//! Applies retention to the local log: expiry moves its start, and eviction drops local copies of offloaded segments.
+//! The remote tier follows the start afterwards.
+
+use std::rc::Rc;
+
+use firn_io::{Class, spawn_in, wall_ms};
+use firn_records::Offset;
+
+use super::retention::Surplus;
+use crate::engine::Engine;
+use crate::hosted::Hosted;
+
+/// What is beyond the total retention. A segment that is in both tiers counts once.
+fn surplus(hosted: &Hosted, now_ms: i64) -> Surplus {
+    Surplus::of(hosted.topic.borrow().settings.retention(), now_ms, || {
+        let local_only =
+            |segments: &mut dyn Iterator<Item = &firn_log::Summary>| segments.map(|it| it.size_bytes).sum::<u64>();
+        hosted.remote.size_bytes() + hosted.local.with_segments(hosted.remote_end(), local_only)
+    })
+}
+
+/// How far the segments that are only local expire, once all remote ones have.
+fn local_expiry(hosted: &Hosted, surplus: Surplus) -> Option<Offset> {
+    let surplus = Surplus { bytes: surplus.bytes.saturating_sub(hosted.remote.size_bytes()), ..surplus };
+    hosted.local.with_segments(hosted.remote_end(), |segments| surplus.reach(segments, hosted.local.sealed_offset()))
+}
+
+/// How far local retention reaches: through the offloaded segments, and to the first that is not.
+fn eviction(hosted: &Hosted, now_ms: i64) -> Option<Offset> {
+    let settings = &hosted.topic.borrow().settings;
+    let surplus = Surplus::of(settings.local_retention(), now_ms, || hosted.local.local_bytes());
+    let limit = hosted.remote_end().max(hosted.local.bounds().start);
+    settings.is_tiered.then(|| hosted.local.with_segments(Offset(0), |segments| surplus.reach(segments, limit)))?
+}
+
+impl Engine {
+    pub(super) fn trim_if_due(self: &Rc<Self>, hosted: &Rc<Hosted>, now_ms: i64) {
+        if hosted.is_trimming.get() {
+            return;
+        }
+        let surplus = surplus(hosted, now_ms);
+        let expires = match hosted.remote.offsets() {
+            Some(_) => hosted.remote.may_expire(surplus.bytes, surplus.before_ms),
+            None => local_expiry(hosted, surplus).is_some(),
+        };
+        if expires || eviction(hosted, now_ms).is_some() {
+            hosted.is_trimming.set(true);
+            let (this, hosted) = (self.clone(), hosted.clone());
+            spawn_in(Class::Background, async move {
+                let has_trimmed = this.trim(&hosted).await;
+                hosted.is_trimming.set(false);
+                if has_trimmed {
+                    this.tend(&hosted, wall_ms());
+                }
+            });
+        }
+    }
+
+    /// Returns whether anything went.
+    async fn trim(&self, hosted: &Hosted) -> bool {
+        let now_ms = wall_ms();
+        let expired = self.expiry(hosted, now_ms).await.unwrap_or_default();
+        let evicted = eviction(hosted, now_ms).unwrap_or_default();
+        // Retention that reaches the active segment seals it, and takes it in a later round.
+        if hosted.local.active_segment().is_some_and(|active| expired.max(evicted) > active.base_offset) {
+            self.log.roll(&hosted.local);
+        }
+        let start = expired.min(hosted.local.sealed_offset());
+        // The promise that a local copy goes only once the remote one is committed rests on this line.
+        let local = evicted.min(hosted.remote_end());
+        let before = hosted.local.bounds();
+        let is_due = !self.is_closed.get() && (start > before.start || local > before.local);
+        if is_due && let Err(error) = self.log.trim(&hosted.local, start, local).await {
+            hosted.complain(error);
+        }
+        is_due
+    }
+
+    async fn expiry(&self, hosted: &Hosted, now_ms: i64) -> Option<Offset> {
+        let surplus = surplus(hosted, now_ms);
+        let Some(remote) = hosted.remote.offsets() else { return local_expiry(hosted, surplus) };
+        if !hosted.remote.may_expire(surplus.bytes, surplus.before_ms) {
+            return None;
+        }
+        let local = local_expiry(hosted, surplus);
+        let reached = hosted.remote.expiry_point(surplus.bytes, surplus.before_ms).await;
+        let reached = reached.inspect_err(|error| hosted.complain(error)).ok()?;
+        // If segments went meanwhile, the surplus has been spent twice.
+        if hosted.remote.offsets()?.start != remote.start {
+            return None;
+        }
+        Some(if reached == remote.end { local.unwrap_or(reached) } else { reached })
+    }
+}

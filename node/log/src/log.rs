@@ -1,0 +1,172 @@
+//! One shard's log: its partitions, and the journal, caches and tasks that they share.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use firn_io::{Class, Disk, DiskError, Signal, align_up, spawn, spawn_in};
+use firn_metrics::Registry;
+use firn_records::{Offset, PartitionId};
+
+use crate::JOURNAL_FOLDER;
+use crate::append::Acknowledgements;
+use crate::checkpoint::Checkpoints;
+use crate::journal::{Entry, Files, Journal, JournalId};
+use crate::keyed::Tables;
+use crate::metrics::LogMetrics;
+use crate::partition::{Partition, State};
+use crate::read::Reads;
+use crate::recovery::Recovered;
+use crate::reserve::Reserve;
+use crate::segment_files::SegmentFiles;
+use crate::settings::{LogBudget, LogSettings};
+use crate::write_behind::WriteBehind;
+
+#[derive(Clone)]
+pub struct LogOptions {
+    pub disk: Disk,
+    /// The data directory.
+    pub root: PathBuf,
+    pub settings: LogSettings,
+    pub budget: LogBudget,
+}
+
+pub struct Log {
+    pub(crate) options: LogOptions,
+    pub(crate) metrics: LogMetrics,
+    pub(crate) journal: Journal,
+    pub(crate) files: SegmentFiles,
+    pub(crate) partitions: RefCell<BTreeMap<PartitionId, Rc<Partition>>>,
+    pub(crate) tables: RefCell<Tables>,
+    pub(crate) acknowledgements: Acknowledgements,
+    pub(crate) write_behind: WriteBehind,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) reads: Reads,
+    pub(crate) reserve: Reserve,
+    pub(crate) is_closed: Cell<bool>,
+    /// Partitions with a newly sealed segment that nobody has been told of.
+    pub(crate) newly_sealed: RefCell<BTreeSet<PartitionId>>,
+    pub(crate) sealed: Signal,
+}
+
+impl Log {
+    /// Starts a new journal that holds all of `recovered`, durably. It counts once it is on the [`crate::Roster`], and
+    /// until then nothing may be appended or trimmed.
+    pub async fn open(options: LogOptions, recovered: Recovered, metrics: &Registry) -> Result<Rc<Self>, DiskError> {
+        let LogOptions { disk, root, settings, budget } = options.clone();
+        let file_bytes = align_up(settings.journal_file_bytes.bytes());
+        let cycle_bytes = settings.checkpoint_bytes.bytes() * 3 / 2;
+        let files = Files::create(disk.clone(), root.join(JOURNAL_FOLDER), file_bytes, cycle_bytes).await?;
+        let adopt = |(id, state)| (id, Partition::new(id, &root, state));
+        let partitions: BTreeMap<_, _> =
+            recovered.partitions.into_iter().map(|each| adopt((each.id, each.state))).collect();
+        let unwritten = partitions.values().map(|partition| partition.state.borrow().tail.unwritten_bytes());
+        let log = Rc::new(Self {
+            metrics: LogMetrics::new(metrics),
+            journal: Journal::new(files, disk.clone()),
+            files: SegmentFiles::new(disk, budget.open_files),
+            write_behind: WriteBehind::new(unwritten.sum()),
+            partitions: RefCell::new(partitions),
+            tables: RefCell::new(recovered.tables),
+            acknowledgements: Acknowledgements::default(),
+            checkpoints: Checkpoints::default(),
+            reads: Reads::new(&budget),
+            reserve: Reserve::default(),
+            is_closed: Cell::new(false),
+            newly_sealed: RefCell::default(),
+            sealed: Signal::default(),
+            options,
+        });
+        log.metrics.tail_cache_capacity_bytes.set(budget.tail_cache_bytes as i64);
+        let this = log.clone();
+        spawn(async move { this.journal.run(&this.metrics, |durable| this.on_commit(durable)).await });
+        let this = log.clone();
+        spawn_in(Class::Background, async move {
+            // Before the hand-over a spare is made only when it is needed, as the old journals' files are about to be free.
+            let is_frugal = || this.reserve.is_full() || !this.checkpoints.has_started();
+            this.journal.files.run(is_frugal, || this.reserve.raise_alarm()).await;
+        });
+        log.checkpoint().await;
+        log.journal.vouch().await;
+        Ok(log)
+    }
+
+    /// This log's line on the roster.
+    pub fn journal(&self) -> (JournalId, u64) {
+        (self.journal.files.id, self.journal.files.file_bytes)
+    }
+
+    /// Begins normal work, once the roster names this log. `old_files` are its share of the journals that it replaced.
+    pub fn start(self: &Rc<Self>, old_files: Vec<PathBuf>) {
+        self.start_checkpoints();
+        self.journal.files.inherit(old_files);
+        spawn_in(Class::Background, self.clone().relieve_pressure());
+        let this = self.clone();
+        spawn_in(Class::Background, async move {
+            let LogOptions { disk, root, settings, .. } = &this.options;
+            let path = root.join(JOURNAL_FOLDER).join(format!("{}.reserve", this.journal.files.id));
+            this.reserve.keep(disk, path, settings.reserve_bytes.bytes(), &this.metrics, || this.acknowledge()).await;
+        });
+    }
+
+    /// Refuses further appends and checkpoints, so that the next start has little to replay.
+    pub async fn close(self: &Rc<Self>) {
+        self.is_closed.set(true);
+        if !self.reserve.is_full() {
+            self.checkpoint().await;
+        }
+        self.journal.vouch().await;
+    }
+
+    pub fn partitions(&self) -> Vec<Rc<Partition>> {
+        self.partitions.borrow().values().cloned().collect()
+    }
+
+    /// The partition, new and empty if it was not there. It costs no file until its first segment is written.
+    pub fn ensure_partition(&self, id: PartitionId, folder: &str) -> Rc<Partition> {
+        let create = || {
+            let state = State::new(folder.to_owned());
+            self.journal.append(&Entry::State { partition: id, state: state.encode() });
+            Partition::new(id, &self.options.root, state)
+        };
+        self.partitions.borrow_mut().entry(id).or_insert_with(create).clone()
+    }
+
+    /// Waits until every change so far is durable.
+    pub async fn settle(&self) {
+        self.journal.settle().await;
+    }
+
+    /// How long the journal write in flight has taken so far.
+    pub fn commit_busy_for(&self) -> Duration {
+        self.journal.busy_for()
+    }
+
+    /// Waits for a segment to be sealed, and returns its partition.
+    pub async fn next_sealed(&self) -> PartitionId {
+        loop {
+            if let Some(id) = self.newly_sealed.borrow_mut().pop_first() {
+                return id;
+            }
+            self.sealed.notified().await;
+        }
+    }
+
+    /// Moves the start of the log up to `start`, and removes the sealed local segments that end by `local` or `start`.
+    pub async fn trim(&self, partition: &Partition, start: Offset, local: Offset) -> Result<(), DiskError> {
+        let start = start.min(partition.bounds().end);
+        let local = local.max(start).min(partition.sealed_offset());
+        let dropped = partition.state.borrow_mut().trim(start, local);
+        self.journal.append(&Entry::Trim { partition: partition.id(), start, local });
+        self.settle().await;
+        // One that stays behind is removed by the next start, and must not keep the others.
+        let mut outcome = Ok(());
+        for summary in dropped {
+            self.reads.forget(partition.id(), summary.number);
+            outcome = outcome.and(self.files.remove(partition, &summary).await);
+        }
+        outcome
+    }
+}

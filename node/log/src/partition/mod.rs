@@ -1,0 +1,126 @@
+//! One partition's local log.
+
+mod producers;
+mod state;
+mod tail;
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::{Rc, Weak};
+
+use firn_io::Signal;
+use firn_records::{Offset, PartitionId};
+
+pub(crate) use self::state::State;
+pub(crate) use self::tail::OVERHEAD_BYTES;
+use crate::frame::Gathered;
+use crate::segment::Summary;
+
+/// The offsets that divide a partition. Each is at most the next.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Bounds {
+    /// The first that is served, from either tier.
+    pub start: Offset,
+    /// The first that is served from this machine.
+    pub local: Offset,
+    /// One past the last durable record.
+    pub end: Offset,
+}
+
+/// A partition, on the shard that owns it. Changes go through [`crate::Log`], which journals them.
+pub struct Partition {
+    id: PartitionId,
+    directory: PathBuf,
+    pub(crate) state: RefCell<State>,
+    watchers: RefCell<Vec<Weak<Signal>>>,
+    /// A task is writing its segments.
+    pub(crate) is_writing: Cell<bool>,
+    /// Memory is short: write what there is, however little.
+    pub(crate) wants_flush: Cell<bool>,
+    /// A checkpoint waits for the files to be synced up to here.
+    pub(crate) wants_synced: Cell<Offset>,
+}
+
+impl Partition {
+    pub(crate) fn new(id: PartitionId, root: &Path, state: State) -> Rc<Self> {
+        Rc::new(Self {
+            id,
+            directory: root.join(crate::TOPICS_FOLDER).join(&state.folder),
+            state: RefCell::new(state),
+            watchers: RefCell::default(),
+            is_writing: Cell::default(),
+            wants_flush: Cell::default(),
+            wants_synced: Cell::default(),
+        })
+    }
+
+    pub fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    /// Where its segments are. It is created with the first one.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        let state = self.state.borrow();
+        let (start, end) = (state.start_offset, state.durable_offset);
+        Bounds { start, local: state.local_offset().max(start).min(end), end }
+    }
+
+    /// The size of all local segments.
+    pub fn local_bytes(&self) -> u64 {
+        self.state.borrow().local_bytes()
+    }
+
+    /// The segment that takes appends, if it has any.
+    pub fn active_segment(&self) -> Option<Summary> {
+        self.state.borrow().active().copied()
+    }
+
+    /// Segments are sealed up to here.
+    pub fn sealed_offset(&self) -> Offset {
+        let state = self.state.borrow();
+        state.open.front().map_or(state.next_offset, |first| first.placed.summary.base_offset)
+    }
+
+    /// Shows `look` the local segments that end after `offset`, sealed or not, oldest first.
+    pub fn with_segments<R>(&self, offset: Offset, look: impl FnOnce(&mut dyn Iterator<Item = &Summary>) -> R) -> R {
+        let state = self.state.borrow();
+        let sealed = state.sealed.range(state.sealed.partition_point(|summary| summary.end_offset <= offset)..);
+        let open = state.open.iter().map(|segment| &segment.placed.summary);
+        look(&mut sealed.chain(open.filter(|summary| summary.end_offset > offset)))
+    }
+
+    /// Durable batches from the one that holds `offset`. `None` if memory does not reach back that far.
+    pub fn read_tail(&self, offset: Offset, max_bytes: usize) -> Option<Gathered> {
+        let state = self.state.borrow();
+        if offset < state.tail.first().map_or(state.durable_offset, |first| first.follows) {
+            return None;
+        }
+        let mut gathered = Gathered::new(max_bytes);
+        let frames = state.tail.from(offset).map(|placed| &placed.frame);
+        gathered.extend(frames.take_while(|frame| frame.batch.end_offset() <= state.durable_offset));
+        Some(gathered)
+    }
+
+    /// Notifies `signal` once, when more records become readable, unless it has been dropped by then.
+    pub fn watch(&self, signal: &Rc<Signal>) {
+        let mut watchers = self.watchers.borrow_mut();
+        if watchers.len() == watchers.capacity() {
+            watchers.retain(|watcher| watcher.strong_count() > 0);
+        }
+        watchers.push(Rc::downgrade(signal));
+    }
+
+    /// Forgets the producers whose last append was before `before_ms`.
+    pub fn expire_producers(&self, before_ms: i64) {
+        self.state.borrow_mut().producers.expire(before_ms);
+    }
+
+    pub(crate) fn publish(&self, durable_offset: Offset) {
+        self.state.borrow_mut().durable_offset = durable_offset;
+        self.watchers.borrow_mut().drain(..).filter_map(|watcher| watcher.upgrade()).for_each(|signal| signal.notify());
+    }
+}

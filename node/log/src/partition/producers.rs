@@ -1,0 +1,152 @@
+//! What a partition remembers of its idempotent producers, so that a batch that is sent again is stored once.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use firn_format::{Format, FormatError, Tag};
+use firn_records::{Offset, ProducerStamp};
+
+use crate::error::AppendError;
+use crate::segment::StoredOffset;
+
+/// As many as a Kafka producer may have in flight.
+const REMEMBERED_BATCHES: usize = 5;
+/// Beyond this many, a partition forgets the tenth that has been quiet longest.
+const MAX_PRODUCERS: usize = 10_000;
+
+const PRODUCERS: Tag = Tag(1);
+const FORMAT: Format = Format { name: "producer state", magic: *b"FIRNPROD", version: 1, tags: &[PRODUCERS] };
+
+#[derive(Clone, Copy, Debug, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
+pub(crate) struct Stored {
+    first_sequence: i32,
+    last_sequence: i32,
+    #[rkyv(with = StoredOffset)]
+    pub base_offset: Offset,
+    pub append_time_ms: i64,
+}
+
+#[derive(Clone, Debug, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
+struct Producer {
+    epoch: i16,
+    /// Oldest first.
+    batches: Vec<Stored>,
+}
+
+impl Producer {
+    fn last_append_ms(&self) -> i64 {
+        self.batches.last().map_or(i64::MIN, |batch| batch.append_time_ms)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Producers(BTreeMap<i64, Producer>);
+
+impl Producers {
+    /// The earlier copy if the batch is a duplicate. As in Kafka, an unknown producer may start at any sequence: its
+    /// state may have expired.
+    pub fn check(&self, stamp: &ProducerStamp) -> Result<Option<Stored>, AppendError> {
+        let Some(producer) = self.0.get(&stamp.id) else { return Ok(None) };
+        if stamp.epoch < producer.epoch {
+            return Err(AppendError::StaleProducerEpoch { sent: stamp.epoch, current: producer.epoch });
+        }
+        let known = if stamp.epoch == producer.epoch { &producer.batches[..] } else { &[] };
+        let sequences = (stamp.first_sequence, stamp.last_sequence);
+        if let Some(earlier) = known.iter().find(|batch| (batch.first_sequence, batch.last_sequence) == sequences) {
+            return Ok(Some(*earlier));
+        }
+        let expected = known.last().map_or(0, |last| last.last_sequence.checked_add(1).unwrap_or(0));
+        if stamp.first_sequence != expected {
+            return Err(AppendError::OutOfOrderSequence { sent: stamp.first_sequence, expected });
+        }
+        Ok(None)
+    }
+
+    pub fn note(&mut self, stamp: &ProducerStamp, base_offset: Offset, append_time_ms: i64) {
+        if self.0.len() >= MAX_PRODUCERS && !self.0.contains_key(&stamp.id) {
+            self.forget_quietest();
+        }
+        let new = || Producer { epoch: stamp.epoch, batches: Vec::with_capacity(REMEMBERED_BATCHES) };
+        let producer = self.0.entry(stamp.id).or_insert_with(new);
+        if producer.epoch != stamp.epoch {
+            *producer = new();
+        }
+        if producer.batches.len() == REMEMBERED_BATCHES {
+            producer.batches.remove(0);
+        }
+        let ProducerStamp { first_sequence, last_sequence, .. } = *stamp;
+        producer.batches.push(Stored { first_sequence, last_sequence, base_offset, append_time_ms });
+    }
+
+    fn forget_quietest(&mut self) {
+        let last_offset = |producer: &Producer| producer.batches.last().map(|batch| batch.base_offset);
+        let mut offsets: Vec<_> = self.0.values().map(last_offset).collect();
+        let (_, &mut cut, _) = offsets.select_nth_unstable(MAX_PRODUCERS / 10);
+        self.0.retain(|_, producer| last_offset(producer) >= cut);
+    }
+
+    pub fn expire(&mut self, before_ms: i64) {
+        self.0.retain(|_, producer| producer.last_append_ms() >= before_ms);
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let producers: Vec<(i64, Producer)> = self.0.iter().map(|(id, producer)| (*id, producer.clone())).collect();
+        FORMAT.writer().required(PRODUCERS, &producers).finish().into()
+    }
+
+    pub fn decode(bytes: Vec<u8>) -> Result<Self, FormatError> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let producers: Vec<(i64, Producer)> = FORMAT.read(&Bytes::from(bytes))?.get(PRODUCERS)?;
+        Ok(Self(producers.into_iter().collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stamp(id: i64, epoch: i16, sequence: i32) -> ProducerStamp {
+        ProducerStamp { id, epoch, first_sequence: sequence, last_sequence: sequence }
+    }
+
+    fn verdict(producers: &Producers, epoch: i16, sequence: i32) -> Result<Option<u64>, AppendError> {
+        producers.check(&stamp(1, epoch, sequence)).map(|earlier| earlier.map(|earlier| earlier.base_offset.0))
+    }
+
+    #[test]
+    fn the_last_five_batches_are_duplicates_and_only_the_next_sequence_is_new() {
+        let mut producers = Producers::default();
+        (0..6).for_each(|sequence| producers.note(&stamp(1, 3, sequence), Offset(10 + sequence as u64), 0));
+        let producers = Producers::decode(producers.encode()).unwrap();
+        assert_eq!(verdict(&producers, 3, 1), Ok(Some(11)));
+        assert_eq!(verdict(&producers, 3, 6), Ok(None));
+        assert_eq!(verdict(&producers, 3, 0), Err(AppendError::OutOfOrderSequence { sent: 0, expected: 6 }));
+        assert_eq!(verdict(&producers, 3, 7), Err(AppendError::OutOfOrderSequence { sent: 7, expected: 6 }));
+        assert_eq!(verdict(&producers, 4, 0), Ok(None));
+        assert_eq!(verdict(&producers, 4, 5), Err(AppendError::OutOfOrderSequence { sent: 5, expected: 0 }));
+        assert_eq!(verdict(&producers, 2, 6), Err(AppendError::StaleProducerEpoch { sent: 2, current: 3 }));
+    }
+
+    #[test]
+    fn sequences_wrap() {
+        let mut producers = Producers::default();
+        producers.note(&stamp(1, 0, i32::MAX), Offset(0), 0);
+        assert_eq!(verdict(&producers, 0, 0), Ok(None));
+    }
+
+    #[test]
+    fn a_flood_of_producers_pushes_out_the_quiet_ones_only() {
+        let mut producers = Producers::default();
+        for id in 2..3 * MAX_PRODUCERS as i64 {
+            producers.note(&stamp(id, 0, 0), Offset(2 * id as u64), 0);
+            producers.note(&stamp(1, 0, id as i32), Offset(2 * id as u64 + 1), 0);
+            assert!(producers.0.len() <= MAX_PRODUCERS);
+        }
+        assert_eq!(producers.0[&1].batches.len(), REMEMBERED_BATCHES);
+    }
+}

@@ -1,0 +1,211 @@
+//! Replays one journal into the state of its partitions and tables.
+//!
+//! The first pass learns each partition's final shape, and changes nothing on the disk. The second places the frames
+//! that no synced segment holds, and writes them out as it goes, so memory does not grow with the journal.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use firn_io::DiskError;
+use firn_records::{Offset, PartitionId};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::JOURNAL_FOLDER;
+use crate::error::{Damage, RecoveryError};
+use crate::journal::{Entry, JournalId, Reader};
+use crate::keyed::{self, Records, Table};
+use crate::log::LogOptions;
+use crate::partition::{OVERHEAD_BYTES, Partition, State};
+use crate::segment;
+use crate::segment_files::{SegmentFiles, WRITE_BYTES};
+use crate::write_behind::longest_tails;
+
+const CONCURRENT_PARTITIONS: usize = 8;
+
+/// Partitions and tables on their way from an old journal to the shard that owns them now.
+#[derive(Debug, Default)]
+pub struct Recovered {
+    pub partitions: Vec<RecoveredPartition>,
+    pub tables: BTreeMap<Table, Records>,
+}
+
+#[derive(Debug)]
+pub struct RecoveredPartition {
+    pub id: PartitionId,
+    pub(crate) state: State,
+}
+
+/// Replays one line of the [`crate::Roster`]. It can be interrupted and run again.
+pub async fn replay(options: &LogOptions, (id, file_bytes): (JournalId, u64)) -> Result<Recovered, RecoveryError> {
+    let directory = options.root.join(JOURNAL_FOLDER);
+    let open = || Reader::open(&options.disk, &directory, id, file_bytes);
+    let Survey { states, tables, .. } = survey(open().await?).await?;
+    let partitions: BTreeMap<PartitionId, Rc<Partition>> =
+        states.into_iter().map(|(id, state)| (id, Partition::new(id, &options.root, state))).collect();
+
+    let files = SegmentFiles::new(options.disk.clone(), options.budget.open_files);
+    let lacks_frames = |partition: &&Rc<Partition>| {
+        let state = partition.state.borrow();
+        state.placed_offset() != state.next_offset
+    };
+    if partitions.values().any(|partition| lacks_frames(&partition)) {
+        place_frames(open().await?, &partitions, &files, options.budget.unwritten_bytes).await?;
+    }
+    if let Some(partition) = partitions.values().find(lacks_frames) {
+        let state = partition.state.borrow();
+        let mut damage = Damage::new(&directory, format!("journal {id} lacks records that it should have"));
+        damage.lost.push((state.folder.clone(), state.placed_offset()..state.next_offset));
+        return Err(damage.into());
+    }
+
+    let settling = partitions.values().map(|partition| settle(partition, &files, options));
+    stream::iter(settling).buffer_unordered(CONCURRENT_PARTITIONS).try_collect::<()>().await?;
+    let take = |(id, partition): (PartitionId, Rc<Partition>)| {
+        let mut state = partition.state.take();
+        state.durable_offset = state.next_offset;
+        RecoveredPartition { id, state }
+    };
+    Ok(Recovered { partitions: partitions.into_iter().map(take).collect(), tables })
+}
+
+#[derive(Default)]
+struct Survey {
+    states: BTreeMap<PartitionId, State>,
+    tables: keyed::Tables,
+    /// The oldest file that the last checkpoint needs.
+    checkpoint: Option<u64>,
+    /// Offsets whose entries are missing from between others.
+    lost: Vec<(String, Range<Offset>)>,
+}
+
+async fn survey(mut reader: Reader) -> Result<Survey, RecoveryError> {
+    let mut survey = Survey::default();
+    loop {
+        match reader.next().await? {
+            Some(entry) => survey.apply(entry).map_err(|reason| reader.damaged(reason))?,
+            None if reader.skip_damage().await? => {}
+            None => break,
+        }
+    }
+    let (path, byte) = reader.place();
+    let damage = reader.damage.take().or_else(|| match survey.checkpoint {
+        None => Some(Damage::new(&path, format!("the journal ends at byte {byte}, before its first checkpoint"))),
+        Some(needed) if needed < reader.generations.start => {
+            Some(Damage::new(&reader.path_of(needed), "it is missing"))
+        }
+        Some(_) => (!survey.lost.is_empty()).then(|| Damage::new(&path, "the journal skips offsets")),
+    });
+    if let Some(damage) = damage {
+        return Err(Damage { lost: survey.lost, ..damage }.into());
+    }
+    if reader.is_torn {
+        tracing::warn!("dropped a torn write at byte {byte} of {}; it had not been acknowledged", path.display());
+    }
+    Ok(survey)
+}
+
+impl Survey {
+    /// An entry of a partition that has no state yet is passed over: a later checkpoint restates it.
+    fn apply(&mut self, entry: Entry) -> Result<(), firn_format::FormatError> {
+        let mut change = |partition, change: &mut dyn FnMut(&mut State)| self.states.get_mut(&partition).map(change);
+        match entry {
+            Entry::Append { partition, follows, frame } => change(partition, &mut |state| {
+                if follows > state.next_offset {
+                    self.lost.push((state.folder.clone(), state.next_offset..follows));
+                }
+                if follows >= state.next_offset {
+                    state.admit(&frame);
+                }
+            }),
+            Entry::Roll { partition } => change(partition, &mut State::roll),
+            Entry::Seal { partition, summary } => change(partition, &mut |state| state.seal(summary)),
+            Entry::Trim { partition, start, local } => change(partition, &mut |state| drop(state.trim(start, local))),
+            Entry::State { partition, state } => {
+                let state = State::decode(&state)?;
+                if let Some(earlier) =
+                    self.states.get(&partition).filter(|earlier| earlier.next_offset < state.next_offset)
+                {
+                    self.lost.push((state.folder.clone(), earlier.next_offset..state.next_offset));
+                }
+                self.states.insert(partition, state).map(drop)
+            }
+            Entry::Keyed { table, key, value } => {
+                keyed::apply(&mut self.tables, table, key, value);
+                None
+            }
+            Entry::Checkpoint { generation } => self.checkpoint.replace(generation).map(drop),
+        };
+        Ok(())
+    }
+}
+
+/// A frame is taken when it is the one that its partition lacks next. Any other is a repeat, or comes again later in a
+/// checkpoint's copy of the tail.
+async fn place_frames(
+    mut reader: Reader,
+    partitions: &BTreeMap<PartitionId, Rc<Partition>>,
+    files: &SegmentFiles,
+    budget_bytes: usize,
+) -> Result<(), RecoveryError> {
+    let unwritten_bytes = std::cell::Cell::new(0);
+    let on_write = |_, freed_bytes| unwritten_bytes.update(|bytes: usize| bytes - freed_bytes);
+    while let Some(entry) = reader.next().await? {
+        let Entry::Append { partition, follows, frame } = entry else { continue };
+        let Some(partition) = partitions.get(&partition) else { continue };
+        {
+            let mut state = partition.state.borrow_mut();
+            if follows != state.placed_offset() || follows == state.next_offset {
+                continue;
+            }
+            unwritten_bytes.update(|bytes| bytes + frame.size_bytes() + OVERHEAD_BYTES);
+            state.place(frame);
+            state.tail.release();
+        }
+        write_due(partition, files, on_write).await?;
+        if unwritten_bytes.get() > budget_bytes {
+            for partition in longest_tails(partitions.values().cloned().collect(), budget_bytes / 2) {
+                files.flush(&partition, on_write).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Seals the segments that are complete, and writes what amounts to a large write.
+async fn write_due(
+    partition: &Partition,
+    files: &SegmentFiles,
+    on_write: impl Fn(u64, usize),
+) -> Result<(), DiskError> {
+    loop {
+        let first = |state: &State| {
+            state.open.front().map(|first| (first.is_complete(), first.unwritten_bytes(), first.placed))
+        };
+        let Some((is_complete, unwritten_bytes, placed)) = first(&partition.state.borrow()) else { return Ok(()) };
+        if is_complete {
+            let summary = files.finish(partition, &on_write).await?;
+            partition.state.borrow_mut().seal(summary);
+        } else if unwritten_bytes >= WRITE_BYTES {
+            return files.write(partition, placed.end_position, on_write).await;
+        } else {
+            return Ok(());
+        }
+    }
+}
+
+/// Leaves the partition with a short tail, and removes the segment files that it does not know: those that a trim had
+/// given up, and those of appends that were never acknowledged.
+async fn settle(partition: &Partition, files: &SegmentFiles, options: &LogOptions) -> Result<(), DiskError> {
+    write_due(partition, files, |_, _| {}).await?;
+    if !partition.state.borrow().has_short_tail() {
+        files.sync(partition, |_, _| {}).await?;
+    }
+    let known: Vec<Offset> = partition.state.borrow().summaries().map(|summary| summary.base_offset).collect();
+    for entry in options.disk.list(partition.directory()).await? {
+        if segment::base_offset_of(&entry.name).is_some_and(|base_offset| known.binary_search(&base_offset).is_err()) {
+            options.disk.remove(&partition.directory().join(entry.name)).await?;
+        }
+    }
+    Ok(())
+}

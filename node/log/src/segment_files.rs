@@ -1,0 +1,143 @@
+//! The I/O that takes a partition's frames from memory to sealed segments. Live shards and replay both use it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use firn_io::{Class, Disk, DiskError, File, Mode, align_down};
+use firn_records::PartitionId;
+
+use crate::cache::Cache;
+use crate::partition::Partition;
+use crate::segment::{self, IndexFile, Progress, SegmentNumber, Summary};
+
+/// The size of a write when there is that much.
+pub(crate) const WRITE_BYTES: u64 = 1 << 20;
+
+/// A shard's segment files, a bounded number of them open.
+pub(crate) struct SegmentFiles {
+    disk: Disk,
+    /// By whether they are open for writing, too.
+    open: RefCell<Cache<(PartitionId, SegmentNumber, bool), Rc<File>>>,
+}
+
+impl SegmentFiles {
+    pub fn new(disk: Disk, open_files: usize) -> Self {
+        Self { disk, open: RefCell::new(Cache::new(open_files)) }
+    }
+
+    pub async fn for_reading(&self, partition: &Partition, segment: &Summary) -> Result<Rc<File>, DiskError> {
+        let writable = self.open.borrow_mut().get(&(partition.id(), segment.number, true));
+        match writable {
+            Some(file) => Ok(file),
+            None => self.file(partition, segment, Mode::Read).await,
+        }
+    }
+
+    async fn file(&self, partition: &Partition, segment: &Summary, mode: Mode) -> Result<Rc<File>, DiskError> {
+        let key = (partition.id(), segment.number, mode != Mode::Read);
+        if let Some(file) = self.open.borrow_mut().get(&key) {
+            return Ok(file);
+        }
+        let file = Rc::new(self.disk.open(&segment::log_path(partition.directory(), segment.base_offset), mode).await?);
+        // One that was removed meanwhile must not be kept open, or its space would not come back.
+        if partition.state.borrow().local_offset() <= segment.base_offset {
+            self.open.borrow_mut().insert(key, file.clone(), 1);
+        }
+        Ok(file)
+    }
+
+    /// The file of the first open segment.
+    async fn for_writing(&self, partition: &Partition) -> Result<Rc<File>, DiskError> {
+        let (synced, is_prepared, has_sealed) = {
+            let state = partition.state.borrow();
+            (state.open[0].synced, state.open[0].is_prepared, !state.sealed.is_empty())
+        };
+        if !is_prepared && !has_sealed && synced.end_position == 0 {
+            self.disk.create_directory(partition.directory()).await?;
+        }
+        let file = self.file(partition, &synced.summary, Mode::Write).await?;
+        if !is_prepared {
+            if file.size().await? > synced.end_position {
+                file.truncate(synced.end_position).await?;
+            }
+            partition.state.borrow_mut().open[0].is_prepared = true;
+        }
+        Ok(file)
+    }
+
+    /// Writes the whole blocks of the first open segment up to `end_position`, and tells `on_write` of each piece: its
+    /// size, and the memory that it made needless.
+    pub async fn write(
+        &self,
+        partition: &Partition,
+        end_position: u64,
+        on_write: impl Fn(u64, usize),
+    ) -> Result<(), DiskError> {
+        let file = self.for_writing(partition).await?;
+        loop {
+            let (buffer, range) = {
+                let state = partition.state.borrow();
+                let first = &state.open[0];
+                let range = first.written_position..align_down(end_position).min(first.written_position + WRITE_BYTES);
+                if range.is_empty() {
+                    return Ok(());
+                }
+                let mut buffer = self.disk.buffer((range.end - range.start) as usize);
+                if range.start == 0 {
+                    buffer.put(&segment::header(partition.id(), &first.placed.summary));
+                }
+                state.tail.write(range.clone(), |piece| buffer.put(piece));
+                assert_eq!(buffer.room_bytes(), 0, "the tail holds every unwritten byte");
+                (buffer, range)
+            };
+            file.write_at(buffer, range.start, Class::Background).await?;
+            let mut state = partition.state.borrow_mut();
+            let (number, before) = (state.open[0].number(), state.tail.unwritten_bytes());
+            state.open[0].written_position = range.end;
+            state.tail.wrote(number, range.end);
+            let freed_bytes = before - state.tail.unwritten_bytes();
+            drop(state);
+            on_write(range.end - range.start, freed_bytes);
+        }
+    }
+
+    /// Pads the first open segment and writes all that it has so far.
+    pub async fn flush(&self, partition: &Partition, on_write: impl Fn(u64, usize)) -> Result<Progress, DiskError> {
+        partition.state.borrow_mut().pad();
+        let padded = partition.state.borrow().open[0].placed;
+        self.write(partition, padded.end_position, on_write).await.map(|()| padded)
+    }
+
+    /// Makes all that the first open segment has so far durable in its file.
+    pub async fn sync(&self, partition: &Partition, on_write: impl Fn(u64, usize)) -> Result<(), DiskError> {
+        let flushed = self.flush(partition, on_write).await?;
+        self.for_writing(partition).await?.sync().await?;
+        if partition.state.borrow().open[0].synced.end_position == 0 {
+            self.disk.sync_directory(partition.directory()).await?;
+        }
+        partition.state.borrow_mut().open[0].synced = flushed;
+        Ok(())
+    }
+
+    /// Makes the first open segment, which is complete, and its index durable. The caller then seals it in the state.
+    pub async fn finish(&self, partition: &Partition, on_write: impl Fn(u64, usize)) -> Result<Summary, DiskError> {
+        let flushed = self.flush(partition, on_write).await?;
+        self.for_writing(partition).await?.sync().await?;
+        let bytes = {
+            let first = &partition.state.borrow().open[0];
+            let producers = first.closing.as_ref().expect("it is complete").producers.clone();
+            IndexFile { progress: flushed, index: first.index.clone(), producers }.encode(partition.id())
+        };
+        // This syncs the directory, and with it the name of the segment's file.
+        self.disk.write_whole(&segment::index_path(partition.directory(), flushed.summary.base_offset), &bytes).await?;
+        Ok(flushed.summary)
+    }
+
+    pub async fn remove(&self, partition: &Partition, segment: &Summary) -> Result<(), DiskError> {
+        for is_writable in [false, true] {
+            self.open.borrow_mut().remove(&(partition.id(), segment.number, is_writable));
+        }
+        self.disk.remove(&segment::log_path(partition.directory(), segment.base_offset)).await?;
+        self.disk.remove(&segment::index_path(partition.directory(), segment.base_offset)).await
+    }
+}

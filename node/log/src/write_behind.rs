@@ -1,0 +1,145 @@
+//! Decides when a partition's frames go to its segment: when there is a large write's worth, when the segment is
+//! closed, when a checkpoint needs it, or when memory runs short.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use firn_io::{Class, DiskError, Permits, Signal, spawn_in};
+
+use crate::journal::Entry;
+use crate::log::Log;
+use crate::partition::Partition;
+use crate::reserve::persist;
+use crate::segment_files::WRITE_BYTES;
+
+/// Partitions that are written at once. Each holds one write's buffer.
+const WRITERS: usize = 4;
+
+pub(crate) struct WriteBehind {
+    unwritten_bytes: Cell<usize>,
+    writers: Permits,
+    pressure: Signal,
+    /// A partition has finished a step.
+    pub progress: Signal,
+}
+
+impl WriteBehind {
+    pub fn new(unwritten_bytes: usize) -> Self {
+        let (pressure, progress) = Default::default();
+        Self { unwritten_bytes: Cell::new(unwritten_bytes), writers: Permits::new(WRITERS), pressure, progress }
+    }
+
+    pub fn unwritten_bytes(&self) -> usize {
+        self.unwritten_bytes.get()
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Seal,
+    Sync,
+    Flush,
+    Write { end_position: u64 },
+}
+
+fn next_step(partition: &Partition) -> Option<Step> {
+    let state = partition.state.borrow();
+    let first = state.open.front()?;
+    if first.is_complete() {
+        Some(Step::Seal)
+    } else if partition.wants_synced.get() > state.synced_offset() {
+        Some(Step::Sync)
+    } else if first.unwritten_bytes() >= WRITE_BYTES {
+        Some(Step::Write { end_position: first.written_position + WRITE_BYTES })
+    } else {
+        (partition.wants_flush.get() && first.unwritten_bytes() > 0).then_some(Step::Flush)
+    }
+}
+
+impl Log {
+    pub(crate) fn note_unwritten(self: &Rc<Self>, partition: &Rc<Partition>, memory_bytes: usize) {
+        self.write_behind.unwritten_bytes.update(|bytes| bytes + memory_bytes);
+        self.write_if_due(partition);
+        if self.is_under_pressure() {
+            self.write_behind.pressure.notify();
+        }
+    }
+
+    fn is_under_pressure(&self) -> bool {
+        self.write_behind.unwritten_bytes() > self.options.budget.unwritten_bytes / 4 * 3
+    }
+
+    pub(crate) fn write_if_due(self: &Rc<Self>, partition: &Rc<Partition>) {
+        if !partition.is_writing.get() && next_step(partition).is_some() {
+            partition.is_writing.set(true);
+            spawn_in(Class::Background, self.clone().write_partition(partition.clone()));
+        }
+    }
+
+    async fn write_partition(self: Rc<Self>, partition: Rc<Partition>) {
+        while next_step(&partition).is_some() {
+            let _writer = self.write_behind.writers.acquire(1).await;
+            persist(|| self.take_step(&partition), || self.reserve.raise_alarm()).await;
+            self.write_behind.progress.notify();
+        }
+        partition.wants_flush.set(false);
+        partition.is_writing.set(false);
+    }
+
+    async fn take_step(&self, partition: &Partition) -> Result<(), DiskError> {
+        let on_write = |written_bytes, freed_bytes| {
+            self.metrics.segment_bytes.add(written_bytes);
+            self.write_behind.unwritten_bytes.update(|bytes| bytes - freed_bytes);
+            self.metrics.unwritten_bytes.set(self.write_behind.unwritten_bytes() as i64);
+            self.acknowledge();
+        };
+        match next_step(partition) {
+            Some(Step::Write { end_position }) => self.files.write(partition, end_position, on_write).await?,
+            Some(Step::Sync) => self.files.sync(partition, on_write).await?,
+            Some(Step::Flush) => {
+                self.files.flush(partition, on_write).await?;
+                partition.wants_flush.set(false);
+            }
+            Some(Step::Seal) => {
+                let summary = self.files.finish(partition, on_write).await?;
+                partition.state.borrow_mut().seal(summary);
+                self.journal.append(&Entry::Seal { partition: partition.id(), summary });
+                self.newly_sealed.borrow_mut().insert(partition.id());
+                self.sealed.notify();
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Runs for as long as the shard does: whenever memory runs short, flushes the longest tails.
+    pub(crate) async fn relieve_pressure(self: Rc<Self>) {
+        loop {
+            self.write_behind.pressure.until(|| self.is_under_pressure()).await;
+            let chosen = longest_tails(self.partitions(), self.options.budget.unwritten_bytes / 4);
+            for partition in &chosen {
+                partition.wants_flush.set(true);
+                self.write_if_due(partition);
+            }
+            for partition in &chosen {
+                let is_done = || !(partition.wants_flush.get() && next_step(partition).is_some());
+                self.write_behind.progress.until(|| is_done() || !self.is_under_pressure()).await;
+            }
+        }
+    }
+}
+
+/// The fewest partitions whose unwritten frames come to `memory_bytes`, or all that have any.
+pub(crate) fn longest_tails(mut partitions: Vec<Rc<Partition>>, memory_bytes: usize) -> Vec<Rc<Partition>> {
+    let unwritten = |partition: &Partition| partition.state.borrow().tail.unwritten_bytes();
+    partitions.retain(|partition| unwritten(partition) > 0);
+    partitions.sort_by_cached_key(|partition| Reverse(unwritten(partition)));
+    let mut total = 0;
+    partitions.retain(|partition| {
+        let is_needed = total <= memory_bytes;
+        total += unwritten(partition);
+        is_needed
+    });
+    partitions
+}

@@ -1,0 +1,6 @@
+//! The local log on the simulated disk.
+
+mod crashes;
+mod damage;
+mod limits;
+mod rig;
