@@ -11,6 +11,8 @@ mod prefix;
 mod read;
 mod remote_log;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tier;
 mod write;
 

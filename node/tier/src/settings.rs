@@ -16,7 +16,7 @@ firn_settings::settings! {
         pub prefetch_max_bytes: Size,
         /// A shard starts no prefetch while it has this many downloads under way. Keep it below the limit on reads in
         /// flight to the bucket, so that a first read does not queue behind prefetch.
-        #[setting(key = "remote.prefetch.concurrency", default = "96", range = "1..=4096")]
+        #[setting(key = "remote.prefetch.concurrency", default = "120", range = "1..=4096")]
         pub prefetch_concurrency: u32,
     }
 }

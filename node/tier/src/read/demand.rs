@@ -37,9 +37,6 @@ impl RemoteLog {
             None => self.demand(offset, wanted_bytes).await,
         };
         let outcome = flight.wait().await;
-        if let Some((key, _)) = self.tier.cache.covering(self.serial, Level::Chunk, offset) {
-            self.tier.cache.mark_used(key);
-        }
         // A missing object is no damage if it expired meanwhile.
         outcome.map(Item::into_frames).map_err(|error| self.require_held(offset).err().unwrap_or(error))
     }

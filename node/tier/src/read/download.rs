@@ -42,12 +42,12 @@ impl RemoteLog {
         }
         let (log, chunks, download) = (self.shared(), chunks.to_vec(), self.tier.readers.downloads.overdraw(1));
         spawn_in(Class::CatchUp, async move {
-            let key = segment.data_key(&log.folder);
-            let outcomes = log.download_apart_if_need_be(&key, &chunks).await;
+            let outcomes = log.download_apart_if_need_be(&segment.data_key(&log.folder), &chunks).await;
             drop(download);
             for (chunk, outcome) in chunks.iter().zip(outcomes) {
-                let item = outcome.map(|frames| Item::Frames(Rc::new(Frames::new(chunk, frames, hold == Hold::Ahead))));
-                log.tier.cache.land(log.slot(segment, chunk).key, item);
+                let key = log.slot(segment, chunk).key;
+                let frames = outcome.map(|verified| Frames::new(key, chunk, verified, hold == Hold::Ahead));
+                log.tier.cache.land(key, frames.map(Rc::new).map(Item::Frames));
             }
         });
     }

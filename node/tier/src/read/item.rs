@@ -105,8 +105,8 @@ impl Item {
 
 /// A chunk that has been downloaded and checked.
 pub(super) struct Frames {
+    pub key: Key,
     pub verified: Verified,
-    pub end_offset: Offset,
     pub is_prefetched: bool,
     stored_bytes: u32,
     /// One for each frame.
@@ -114,9 +114,9 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub fn new(chunk: &Chunk, verified: Verified, is_prefetched: bool) -> Self {
+    pub fn new(key: Key, chunk: &Chunk, verified: Verified, is_prefetched: bool) -> Self {
         let served = RefCell::new(vec![false; verified.frames.len()]);
-        Self { verified, end_offset: chunk.end_offset, is_prefetched, stored_bytes: chunk.stored_bytes, served }
+        Self { key, verified, is_prefetched, stored_bytes: chunk.stored_bytes, served }
     }
 
     /// Notes that `count` batches from `offset` on were served, and returns the size of those that had not been.

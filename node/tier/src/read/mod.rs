@@ -54,13 +54,18 @@ impl RemoteLog {
         while let Some(frames) = next {
             let before = gathered.batches.len();
             let took_all = gathered.extend(frames.verified.from(offset));
-            let fresh_bytes = frames.mark_served(offset, gathered.batches.len() - before);
+            let taken = gathered.batches.len() - before;
+            // A prefetched chunk of which nothing fitted is still part of the window.
+            if taken > 0 || !frames.is_prefetched {
+                self.tier.cache.mark_used(frames.key);
+            }
+            let fresh_bytes = frames.mark_served(offset, taken);
             bucket_bytes += fresh_bytes;
             if frames.is_prefetched {
                 self.tier.metrics.prefetch_hit_bytes.add(fresh_bytes as u64);
             }
             yield_if_needed().await;
-            next = if took_all { self.frames_at_hand(frames.end_offset) } else { None };
+            next = if took_all { self.frames_at_hand(frames.key.end_offset) } else { None };
         }
         let end_offset = gathered.batches.last().expect("a chunk's last frame ends with it").end_offset();
         self.tier.readers.depart(self.serial, reader, end_offset, gathered.size_bytes);
@@ -82,6 +87,7 @@ impl RemoteLog {
                 let index = self.index(&segment).await?;
                 for chunk in index.from(from).iter().filter(|chunk| chunk.max_timestamp_ms >= timestamp_ms) {
                     let frames = self.frames(from.max(chunk.base_offset), 0).await?;
+                    self.tier.cache.mark_used(frames.key);
                     let mut batches = frames.verified.from(from).iter().map(|frame| &frame.batch);
                     if let Some(batch) = batches.find(|batch| batch.max_timestamp_ms() >= timestamp_ms) {
                         return Ok(Some(batch.clone()));
@@ -102,9 +108,7 @@ impl RemoteLog {
     }
 
     fn frames_at_hand(&self, offset: Offset) -> Option<Rc<Frames>> {
-        let (key, flight) = self.tier.cache.covering(self.serial, Level::Chunk, offset)?;
-        let item = flight.outcome()?.ok()?;
-        self.tier.cache.mark_used(key);
-        Some(Item::into_frames(item))
+        let (_, flight) = self.tier.cache.covering(self.serial, Level::Chunk, offset)?;
+        flight.outcome()?.ok().map(Item::into_frames)
     }
 }

@@ -11,7 +11,7 @@ use futures_util::future;
 
 use super::cache::{Cache, Hold};
 use super::item::{Level, Slot};
-use super::readers::Reader;
+use super::readers::{Reader, SECOND_WINDOW_BYTES};
 use crate::{RemoteLog, TierError};
 
 /// A smaller GET spends its time waiting for the first byte, and a larger one keeps the reader waiting for the last.
@@ -141,11 +141,13 @@ impl RemoteLog {
         Ok(true)
     }
 
-    /// Indexes run a window further ahead than chunks, so that a segment's end costs no round trip.
+    /// Indexes run a window further ahead than chunks, so that neither a segment's end nor the first growth of the
+    /// window costs a round trip.
     async fn step_indexes(&self, reader: &Reader, lead: &mut Lead<'_>, frontier: Offset) -> Result<bool, TierError> {
         // The reader may be near the end of the segment that it is in, so that one does not count.
         let beyond_bytes = lead.size_bytes - lead.steps.front().map_or(0, |(_, size_bytes)| *size_bytes);
-        if beyond_bytes >= 2 * self.window_bytes(reader) {
+        let reach_bytes = (2 * self.window_bytes(reader)).max(SECOND_WINDOW_BYTES.min(reader.limit_bytes.get()));
+        if beyond_bytes >= reach_bytes {
             return Ok(false);
         }
         let segment = self.find_segment(frontier, i64::MIN).await?.ok_or(TierError::Moved)?;

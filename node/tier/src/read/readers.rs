@@ -17,8 +17,8 @@ const MAX_READERS: usize = 16_384;
 
 /// Kafka's clients send a second fetch unasked, so that one proves little and gets little.
 const FIRST_WINDOW_BYTES: usize = 1 << 20;
-const SECOND_WINDOW_BYTES: usize = 16 << 20;
-const GROWTH: usize = 3;
+pub(super) const SECOND_WINDOW_BYTES: usize = 16 << 20;
+const GROWTH: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Reader {

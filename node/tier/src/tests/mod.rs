@@ -1,0 +1,10 @@
+//! The tier in the simulation, against a bucket in memory.
+
+mod commits;
+mod damage;
+mod golden;
+mod paging;
+mod prefetch;
+mod prefix;
+mod rig;
+mod source;

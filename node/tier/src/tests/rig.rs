@@ -1,0 +1,126 @@
+//! A machine, a bucket, and the checks that most tests end with.
+
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use firn_io::sim::Simulation;
+use firn_io::sleep;
+use firn_metrics::Registry;
+use firn_records::{Epoch, Offset, PartitionId, TopicId};
+use firn_settings::Size;
+use firn_store::{Call, MemoryStore, Verdict};
+
+use super::source::{STEP, batch};
+use crate::format::{Head, Name, Page};
+use crate::{Claim, RemoteLog, RemoteRead, Tier, TierBudget, TierSettings};
+
+pub const ID: PartitionId = PartitionId { topic: TopicId([1; 16]), index: 3 };
+pub const FOLDER: &str = "orders-01010101010101010101010101010101/3";
+pub const DIRECTORY: &str = "/data/topics/orders/3";
+pub const CLAIM: Claim = Claim { node: [2; 16], epoch: Epoch(0) };
+pub const MIB: usize = 1 << 20;
+
+pub struct Rig {
+    pub machine: Simulation,
+    pub store: MemoryStore,
+    pub registry: Registry,
+    pub claim: Claim,
+    pub settings: TierSettings,
+    pub cache_bytes: usize,
+    pub value_bytes: usize,
+}
+
+impl Rig {
+    pub fn new(seed: u64, value_bytes: usize) -> Self {
+        let store = MemoryStore::new();
+        store.allow_small_parts();
+        let settings = TierSettings { part_bytes: Size(256 << 10), ..TierSettings::default() };
+        let (machine, registry) = (Simulation::new(seed), Registry::default());
+        machine.run(machine.disk().create_directory("/data/topics".as_ref())).unwrap().unwrap();
+        Self { machine, store, registry, claim: CLAIM, settings, cache_bytes: 64 * MIB, value_bytes }
+    }
+
+    pub fn run<T>(&self, main: impl Future<Output = T>) -> T {
+        self.machine.run(main).unwrap()
+    }
+
+    pub fn tier(&self) -> Rc<Tier> {
+        let (store, budget) =
+            (self.store.clone(), TierBudget { cache_bytes: self.cache_bytes, offload_bytes: 12 * MIB });
+        Tier::new(Arc::new(store), self.machine.disk(), self.claim, self.settings.clone(), budget, &self.registry)
+    }
+
+    /// As after a restart: the cache is cold.
+    pub async fn open(&self) -> Rc<RemoteLog> {
+        self.tier().open(ID, FOLDER.into(), DIRECTORY.into()).await.unwrap()
+    }
+
+    /// Has each call take `latency`, and a range its time at 90 MB/s.
+    pub fn set_distance(&self, latency: Duration) {
+        self.store.set_hook(move |call: Call| async move {
+            let size_bytes = call.range.map_or(0, |range| range.end - range.start);
+            sleep(latency + Duration::from_secs_f64(size_bytes as f64 / 90e6)).await;
+            Verdict::Proceed
+        });
+    }
+
+    pub fn metric(&self, name: &str) -> usize {
+        let text = self.registry.encode();
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).expect(name)
+    }
+
+    /// Checks that `read` holds what was written from `offset` on, and returns where it ends.
+    pub fn check(&self, read: &RemoteRead, mut offset: u64) -> u64 {
+        assert!(!read.batches.is_empty());
+        offset -= offset % STEP;
+        for found in &read.batches {
+            assert_eq!(found.base_offset(), Offset(offset));
+            assert!(found.body() == batch(offset, self.value_bytes).body(), "the batch at {offset} has changed");
+            offset += STEP;
+        }
+        offset
+    }
+
+    /// Reads and checks `offsets` as a consumer would, and returns the bytes from the bucket and from the cache.
+    pub async fn consume(&self, log: &Rc<RemoteLog>, mut offsets: Range<u64>) -> (usize, usize) {
+        let mut served = (0, 0);
+        while !offsets.is_empty() {
+            let read = log.read(Offset(offsets.start), MIB).await.unwrap();
+            offsets.start = self.check(&read, offsets.start);
+            served = (served.0 + read.bucket_bytes, served.1 + read.cached_bytes);
+        }
+        served
+    }
+
+    /// All that the head holds reads back, and the bucket and the disk hold nothing else.
+    pub async fn assert_tidy(&self, log: &Rc<RemoteLog>) {
+        assert!(!log.needs_tidying());
+        let head = self.store.peek(&Head::key(FOLDER)).map(|bytes| Head::decode(&bytes, ID).unwrap());
+        let mut keys = Vec::from_iter(head.as_ref().map(|_| Head::key(FOLDER)));
+        let head = head.unwrap_or_default();
+        assert_eq!(head, *log.head());
+        let (mut links, mut pages) = (head.links, Vec::new());
+        while let Some(link) = links.pop() {
+            keys.extend(link.name().keys(FOLDER));
+            if !link.is_segment() {
+                links.extend(
+                    Page::decode(&self.store.peek(&link.name().page_key(FOLDER)).unwrap(), ID, &link).unwrap().0,
+                );
+                pages.push(link.name().page_path(DIRECTORY.as_ref()));
+            }
+        }
+        keys.sort();
+        pages.sort();
+        assert_eq!(self.store.keys(), keys);
+        assert_eq!(self.store.unfinished_uploads(), []);
+        let mut files = self.machine.faults().files();
+        files.retain(|path| path.starts_with(Name::pages_directory(Path::new(DIRECTORY))));
+        assert_eq!(files, pages);
+        if let Some(offsets) = log.offsets() {
+            self.consume(log, offsets.start.0..offsets.end.0).await;
+        }
+    }
+}
