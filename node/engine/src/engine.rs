@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use firn_catalog::Catalog;
 use firn_io::{Permits, Reply, ShardId, Stopped};
@@ -28,7 +27,7 @@ pub struct Engine {
     pub(crate) settings: EngineSettings,
     pub(crate) budget: Budget,
     pub(crate) metrics: EngineMetrics,
-    pub(crate) catalog: RefCell<Rc<Arc<Catalog>>>,
+    pub(crate) catalog: RefCell<Rc<Catalog>>,
     /// In use on the shard that owns the catalog's table.
     pub(crate) writer: CatalogWriter,
     pub(crate) log: Rc<Log>,
@@ -54,8 +53,8 @@ impl Engine {
         &self.budget
     }
 
-    /// The latest snapshot. It is wrapped once per shard, so that taking it touches no shared cache line.
-    pub fn catalog(&self) -> Rc<Arc<Catalog>> {
+    /// The latest snapshot. Each shard has a copy, so that taking it touches no shared cache line.
+    pub fn catalog(&self) -> Rc<Catalog> {
         self.catalog.borrow().clone()
     }
 

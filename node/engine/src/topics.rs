@@ -69,7 +69,6 @@ impl Engine {
             }
         })
         .await?;
-        let catalog = Arc::new(catalog);
         self.on_every_shard(async move |engine| drop(engine.catalog.replace(Rc::new(catalog)))).await?;
         Ok(outcomes)
     }

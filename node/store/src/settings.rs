@@ -18,7 +18,7 @@ firn_settings::settings! {
         #[setting(key = "remote.retry.backoff.max.ms", default = "2000", range = "1..=600000")]
         pub retry_backoff_max: Millis,
         /// The most reads and listings in flight to the bucket.
-        #[setting(key = "remote.max.concurrent.reads", default = "128", range = "1..=4096")]
+        #[setting(key = "remote.max.concurrent.reads", default = "512", range = "1..=4096")]
         pub max_concurrent_reads: usize,
         /// The most writes and deletes in flight to the bucket.
         #[setting(key = "remote.max.concurrent.writes", default = "32", range = "1..=4096")]

@@ -155,7 +155,7 @@ async fn open_shard(
         settings: settings.engine.clone(),
         budget: *budget,
         metrics: EngineMetrics::new(metrics),
-        catalog: RefCell::new(Rc::new(catalog.clone())),
+        catalog: RefCell::new(Rc::new(Catalog::clone(&catalog))),
         writer: CatalogWriter::new(next_producer_id),
         log,
         tier,

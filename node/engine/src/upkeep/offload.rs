@@ -50,7 +50,9 @@ impl Engine {
     async fn catch_up(self: Rc<Self>, hosted: Rc<Hosted>) {
         let mut backoff = FIRST_BACKOFF;
         while self.next_remote_step(&hosted).is_some() {
-            match self.take_remote_step(&hosted).await {
+            // After a failure one goes alone, so that a damaged segment holds back none of those before it.
+            let max_segments = if backoff == FIRST_BACKOFF { BATCH_SEGMENTS } else { 1 };
+            match self.take_remote_step(&hosted, max_segments).await {
                 Ok(()) => {
                     backoff = FIRST_BACKOFF;
                     self.tend(&hosted, wall_ms());
@@ -70,7 +72,7 @@ impl Engine {
         hosted.is_offloading.set(false);
     }
 
-    async fn take_remote_step(&self, hosted: &Hosted) -> Result<(), Stumble> {
+    async fn take_remote_step(&self, hosted: &Hosted, max_segments: usize) -> Result<(), Stumble> {
         let _slot = self.offloads.acquire(1).await;
         match self.next_remote_step(hosted) {
             None => {}
@@ -85,7 +87,7 @@ impl Engine {
             Some(Step::Offload) => {
                 let from = hosted.remote_end();
                 let count = hosted.local.with_segments(from, |segments| {
-                    let totals = segments.take(BATCH_SEGMENTS).scan(0, |total, segment| {
+                    let totals = segments.take(max_segments).scan(0, |total, segment| {
                         *total += segment.size_bytes;
                         Some(*total)
                     });

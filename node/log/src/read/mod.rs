@@ -79,15 +79,14 @@ impl Log {
     }
 
     fn read_ahead(self: &Rc<Self>, partition: &Rc<Partition>, offset: Offset, size_bytes: usize) {
-        let (this, partition) = (self.clone(), partition.clone());
-        let mut start = Box::pin(async move {
-            // The reader meets any error itself, when it gets there.
-            let located = this.locate(&partition, offset, size_bytes, |_| true).await.unwrap_or_default();
-            located.iter().for_each(|each| this.load_if_room(&partition, each));
-        });
-        // At once, or the reader might pass this range first. It waits only if an index has to be read.
-        if (&mut start).now_or_never().is_none() {
-            spawn_in(Class::CatchUp, start);
+        let (this, owner) = (self.clone(), partition.clone());
+        // The reader meets any error itself, when it gets there.
+        let mut locate =
+            Box::pin(async move { this.locate(&owner, offset, size_bytes, |_| true).await.unwrap_or_default() });
+        match (&mut locate).now_or_never() {
+            Some(located) => located.iter().for_each(|each| self.load_if_room(partition, each)),
+            // An index has to be read first. By then the reader may have passed this range, so its next read goes on.
+            None => spawn_in(Class::CatchUp, locate.map(drop)),
         }
     }
 

@@ -1,0 +1,6 @@
+//! The whole engine in the simulation: shards, log and remote tier over a simulated disk and bucket.
+
+mod reads;
+mod rig;
+mod start;
+mod tiering;

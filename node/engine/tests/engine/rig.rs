@@ -1,0 +1,151 @@
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use firn_catalog::NewTopic;
+use firn_engine::*;
+use firn_io::sim::Simulation;
+use firn_io::{Permits, ShardId, now, sleep, spawn, wall_ms};
+use firn_metrics::Registry;
+use firn_records::{Batch, BatchBuilder, Codec, Offset, PartitionId};
+use firn_settings::Size;
+use firn_store::{MemoryStore, Store};
+
+/// Ten records of this size fill a segment.
+pub const RECORD_BYTES: usize = 2000;
+pub const SEGMENT_BYTES: u64 = 21_100;
+pub const EVICTING: [(&str, &str); 2] = [("remote.storage.enable", "true"), ("local.retention.bytes", "1")];
+
+pub struct Machine {
+    pub simulation: Simulation,
+    pub store: Arc<MemoryStore>,
+}
+
+impl Machine {
+    pub fn new(seed: u64) -> Self {
+        Self { simulation: Simulation::new(seed), store: Arc::default() }
+    }
+
+    pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {
+        self.start_in("/data", shards).await
+    }
+
+    pub async fn start_in(&self, data_dir: &str, shards: usize) -> Result<Rig, StartError> {
+        let mut settings = NodeSettings::default();
+        settings.topic_defaults.segment_bytes = Size(SEGMENT_BYTES as i64);
+        settings.log.journal_file_bytes = Size(64 << 10);
+        settings.log.checkpoint_bytes = Size(128 << 10);
+        settings.log.reserve_bytes = Size(4 << 10);
+        let (metrics, lost) = (Registry::default(), Arc::new(Mutex::new(None)));
+        let report = lost.clone();
+        let options = Options {
+            data_dir: data_dir.into(),
+            store: self.store.clone(),
+            remote: "memory".into(),
+            description: data_dir.into(),
+            settings,
+            budget: Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 1000, shards),
+            metrics: metrics.clone(),
+            on_prefix_lost: Arc::new(move |error| *report.lock().unwrap() = Some(error)),
+        };
+        let (handle, shards) = Handle::new(shards);
+        shards.into_iter().for_each(|shard| spawn(shard.run(self.simulation.disk())));
+        boot(&handle, &self.simulation.disk(), options).await?;
+
+        // All simulated shards are on this thread, so the engine may leave its own.
+        thread_local!(static ENGINE: std::cell::Cell<Option<Rc<Engine>>> = const { std::cell::Cell::new(None) });
+        handle.call(ShardId(0), async |engine| ENGINE.set(Some(engine))).await?;
+        Ok(Rig { engine: ENGINE.take().unwrap(), metrics, lost, memory: Permits::new(8 << 20) })
+    }
+
+    /// One process, from its start to the end of `test`.
+    pub fn run<T>(&self, shards: usize, test: impl AsyncFnOnce(Rig) -> T) -> T {
+        self.simulation.run(async { test(self.start(shards).await.unwrap()).await }).unwrap()
+    }
+
+    pub async fn objects(&self, ending: &str) -> usize {
+        self.store.list_all("").await.unwrap().iter().filter(|entry| entry.key.ends_with(ending)).count()
+    }
+
+    pub fn files(&self, ending: &str) -> usize {
+        self.simulation.faults().files().iter().filter(|path| path.to_string_lossy().ends_with(ending)).count()
+    }
+}
+
+pub struct Rig {
+    pub engine: Rc<Engine>,
+    pub metrics: Registry,
+    pub lost: Arc<Mutex<Option<StartError>>>,
+    pub memory: Permits,
+}
+
+impl Rig {
+    pub async fn create(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Vec<PartitionId> {
+        let settings = settings.iter().map(|(key, text)| (key.to_string(), text.to_string())).collect();
+        let new = NewTopic { name: name.into(), partitions: Some(partitions), settings };
+        self.engine.create_topics(vec![new], false).await.unwrap().remove(0).unwrap().partition_ids().collect()
+    }
+
+    /// Appends the records with these offsets, one by one. Each holds its offset, and has the time of day.
+    pub async fn append(&self, partition: PartitionId, offsets: std::ops::Range<u64>) {
+        for offset in offsets {
+            self.append_at(partition, offset, wall_ms()).await;
+        }
+    }
+
+    pub async fn append_at(&self, partition: PartitionId, offset: u64, timestamp_ms: i64) {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.push(timestamp_ms, None, Some(&offset.to_le_bytes().repeat(RECORD_BYTES / 8)), &[]);
+        let appends = vec![Append { partition, batch: Batch::from_stored(builder.finish()).unwrap() }];
+        assert_eq!(self.engine.append(appends, RECORD_BYTES).await.unwrap()[0].unwrap().base_offset, Offset(offset));
+    }
+
+    /// The offsets that each read returns. Every record is checked.
+    pub async fn fetch(&self, reads: &[Read], max_bytes: usize, wait: Duration) -> Vec<Result<Vec<u64>, ReadError>> {
+        let limits = ReadLimits { max_bytes, min_bytes: 1, deadline: now() + wait, memory: &self.memory };
+        let check = |batch: &Batch| {
+            let records = batch.records(usize::MAX).unwrap();
+            let record = records.iter().next().unwrap();
+            assert!(record.value.unwrap() == record.offset.0.to_le_bytes().repeat(RECORD_BYTES / 8));
+            record.offset.0
+        };
+        let (outcomes, _lease) = self.engine.read(reads, limits).await.unwrap();
+        outcomes.into_iter().map(|outcome| outcome.map(|fetched| fetched.batches.iter().map(check).collect())).collect()
+    }
+
+    pub async fn read(&self, partition: PartitionId, offset: u64, max_bytes: usize) -> Result<Vec<u64>, ReadError> {
+        self.fetch(&[Read { partition, offset: Offset(offset), max_bytes }], max_bytes, Duration::ZERO).await.remove(0)
+    }
+
+    /// Reads the whole partition, and returns its offsets.
+    pub async fn read_all(&self, partition: PartitionId) -> std::ops::Range<u64> {
+        let (start, end) =
+            (self.offset(partition, Query::Start).await.unwrap(), self.offset(partition, Query::End).await.unwrap());
+        let mut next = start;
+        while next < end {
+            let offsets = self.read(partition, next, 1 << 20).await.unwrap();
+            assert!(!offsets.is_empty() && offsets.iter().copied().eq(next..next + offsets.len() as u64));
+            next += offsets.len() as u64;
+        }
+        start..end
+    }
+
+    pub async fn offset(&self, partition: PartitionId, query: Query) -> Option<u64> {
+        self.engine.look_up(vec![(partition, query)]).await.unwrap().remove(0).unwrap().map(|found| found.offset.0)
+    }
+
+    /// The start, the first local offset and the last offloaded one, once upkeep has had its time.
+    pub async fn settled(&self, partition: PartitionId) -> (u64, u64, Option<u64>) {
+        sleep(Duration::from_secs(20)).await;
+        let [start, local] = [self.offset(partition, Query::Start).await, self.offset(partition, Query::Local).await];
+        (start.unwrap(), local.unwrap(), self.offset(partition, Query::LastOffloaded).await)
+    }
+
+    pub fn metric(&self, name: &str) -> u64 {
+        self.metrics
+            .encode()
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+            .expect(name)
+    }
+}
