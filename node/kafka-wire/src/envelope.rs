@@ -56,11 +56,16 @@ impl RequestHeader {
 
     /// Decodes the rest of the frame as `R`, the request of this header's API, allocating at most `budget_bytes`.
     pub fn decode_body<R: Request>(&self, rest: &Bytes, budget_bytes: usize) -> Result<R, DecodeError> {
+        self.decode_measured(rest, budget_bytes).map(|(request, _)| request)
+    }
+
+    /// As [`decode_body`](Self::decode_body), and also says how many bytes it allocated.
+    pub fn decode_measured<R: Request>(&self, rest: &Bytes, budget_bytes: usize) -> Result<(R, usize), DecodeError> {
         debug_assert_eq!(self.api_key, R::KEY);
         let mut reader = reader::<R>(rest, self.api_version, budget_bytes)?;
         reader.tagged_fields(|_, _| Ok(()))?;
         // Bytes after the body are ignored, as Kafka ignores them.
-        R::decode(&mut reader)
+        Ok((R::decode(&mut reader)?, reader.spent_bytes()))
     }
 }
 

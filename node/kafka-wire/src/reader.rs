@@ -24,6 +24,10 @@ impl<'a> Reader<'a> {
         self.rest.len()
     }
 
+    pub fn spent_bytes(&self) -> usize {
+        self.spent_bytes
+    }
+
     #[inline]
     pub fn fixed<const N: usize>(&mut self) -> Result<[u8; N], DecodeError> {
         let (value, rest) = self.rest.split_first_chunk().ok_or(DecodeError::Truncated)?;

@@ -34,8 +34,7 @@ impl Batch {
         let payload = &bytes[HEADER_BYTES..];
         let max_timestamp_ms = match header.codec()? {
             Codec::None => record::walk(header, payload)?,
-            // Sarama leaves the max timestamp out, and retention and look-ups by time rest on it.
-            codec if checks.compressed || claims_append_time || claimed_ms == header::NO_TIMESTAMP => {
+            codec if distrusts(header, checks) => {
                 record::walk(header, &codec.decompress(payload, checks.max_decompressed_bytes)?)?
             }
             _ => claimed_ms,
@@ -50,6 +49,18 @@ impl Batch {
         header::seal(&mut mended);
         Ok(Batch::unplaced(mended.into()))
     }
+
+    /// Whether [`Batch::check`] would decompress `bytes`, which can take long however few they are.
+    pub fn check_decompresses(bytes: &[u8], checks: Checks) -> bool {
+        Header::of_whole_batch(bytes)
+            .is_ok_and(|header| header.codec().is_ok_and(|codec| codec != Codec::None) && distrusts(header, checks))
+    }
+}
+
+/// Whether the records of a compressed batch must be looked at.
+fn distrusts(header: Header<'_>, checks: Checks) -> bool {
+    // Sarama leaves the max timestamp out, and retention and look-ups by time rest on it.
+    checks.compressed || header.has(header::LOG_APPEND_TIME) || header.max_timestamp_ms() == header::NO_TIMESTAMP
 }
 
 fn check_header(header: Header<'_>) -> Result<(), BatchError> {

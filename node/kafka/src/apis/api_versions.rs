@@ -1,0 +1,25 @@
+use firn_kafka_wire::ErrorCode;
+use firn_kafka_wire::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+
+use super::{APIS, Api, Entry};
+use crate::call::Call;
+use crate::close::Close;
+
+impl Api for ApiVersionsRequest {
+    async fn serve(self, _: &mut Call) -> Result<Option<ApiVersionsResponse>, Close> {
+        Ok(Some(versions(ErrorCode::NONE)))
+    }
+
+    /// The client learns from this which version to try next.
+    fn refuse_version() -> Option<ApiVersionsResponse> {
+        Some(versions(ErrorCode::UNSUPPORTED_VERSION))
+    }
+}
+
+fn versions(error_code: ErrorCode) -> ApiVersionsResponse {
+    let advertise =
+        |api: &Entry| ApiVersion { api_key: api.key, min_version: api.min_version, max_version: api.max_version };
+    let mut api_keys: Vec<_> = APIS.iter().map(advertise).collect();
+    api_keys.sort_unstable_by_key(|api| api.api_key);
+    ApiVersionsResponse { error_code, api_keys, ..Default::default() }
+}

@@ -1,0 +1,134 @@
+use std::collections::{HashMap, HashSet};
+
+use firn_catalog::{Catalog, NewTopic, Topic, check_topic_name};
+use firn_io::{Stopped, yield_if_needed};
+use firn_kafka_wire::ErrorCode;
+use firn_kafka_wire::metadata::{
+    MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataTopic,
+};
+use firn_records::TopicId;
+
+use super::Api;
+use super::errors::Refusal;
+use super::partitions::{find_topic, leader_epoch};
+use crate::call::Call;
+use crate::close::Close;
+
+// What an entry of the reply takes, as a struct and encoded.
+const TOPIC_BYTES: usize = 512;
+const PARTITION_BYTES: usize = 192;
+
+// Every client may do everything. These have a bit for each of Kafka's operations that applies.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+const NOT_ASKED: i32 = i32::MIN;
+
+impl Api for MetadataRequest {
+    async fn serve(self, call: &mut Call) -> Result<Option<MetadataResponse>, Close> {
+        let named = self.named_topics(call.version).map(distinct);
+        let may_create = self.allow_auto_topic_creation && call.engine().catalog().settings.auto_create;
+        let failures = match &named {
+            Some(named) if may_create => create_missing(call, named).await?,
+            _ => HashMap::new(),
+        };
+
+        let estimate = |topic: &Topic| TOPIC_BYTES + topic.partitions as usize * PARTITION_BYTES;
+        let size_bytes = select(&call.engine().catalog(), named.as_deref()).flatten().map(estimate).sum();
+        call.reserve_reply(size_bytes).await;
+
+        let (catalog, mut topics) = (call.engine().catalog(), Vec::new());
+        let topic_operations = if self.include_topic_authorized_operations { TOPIC_OPERATIONS } else { NOT_ASKED };
+        for selected in select(&catalog, named.as_deref()) {
+            topics.push(match selected {
+                Ok(topic) => {
+                    MetadataTopic { topic_authorized_operations: topic_operations, ..describe(call, topic).await }
+                }
+                Err(asked) => missing(asked, &failures),
+            });
+            yield_if_needed().await;
+        }
+        let (node_id, address) = (call.settings().node_id, call.peer.advertised_address());
+        let (host, port) = (address.ip().to_string().into(), address.port().into());
+        let cluster_operations =
+            if self.include_cluster_authorized_operations { CLUSTER_OPERATIONS } else { NOT_ASKED };
+        Ok(Some(MetadataResponse {
+            brokers: vec![MetadataBroker { node_id, host, port, rack: None }],
+            cluster_id: Some(base64_simd::URL_SAFE_NO_PAD.encode_to_string(call.engine().cluster_id()).into()),
+            controller_id: node_id,
+            topics,
+            cluster_authorized_operations: cluster_operations,
+            ..Default::default()
+        }))
+    }
+}
+
+/// The name that a topic is asked for by, or else the id.
+fn key(asked: &MetadataRequestTopic) -> (&str, Option<TopicId>) {
+    match &asked.name {
+        Some(name) if asked.topic_id == TopicId::default() => (name, None),
+        _ => ("", Some(asked.topic_id)),
+    }
+}
+
+/// Repeating a large topic's name must not multiply the reply.
+fn distinct(named: &[MetadataRequestTopic]) -> Vec<&MetadataRequestTopic> {
+    let mut seen = HashSet::new();
+    named.iter().filter(|asked| seen.insert(key(asked))).collect()
+}
+
+/// The named topics, or all of them. One that does not exist appears as it was asked for.
+fn select<'a>(
+    catalog: &'a Catalog,
+    named: Option<&'a [&'a MetadataRequestTopic]>,
+) -> impl Iterator<Item = Result<&'a Topic, &'a MetadataRequestTopic>> {
+    let find = |asked: &&'a MetadataRequestTopic| {
+        let (name, id) = key(asked);
+        find_topic(catalog, name, id).map_err(|_| *asked)
+    };
+    let all = named.is_none().then(|| catalog.topics().map(|topic| Ok(&**topic)));
+    named.into_iter().flatten().map(find).chain(all.into_iter().flatten())
+}
+
+/// Returns why those that it could not create failed.
+async fn create_missing<'a>(
+    call: &Call,
+    named: &[&'a MetadataRequestTopic],
+) -> Result<HashMap<&'a str, ErrorCode>, Stopped> {
+    let is_missing = |name: &&str| call.engine().catalog().topic(name).is_none() && check_topic_name(name).is_ok();
+    let names: Vec<&str> = named.iter().map(|asked| key(asked).0).filter(is_missing).collect();
+    if names.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let topics = names.iter().map(|name| NewTopic { name: (*name).to_owned(), ..Default::default() }).collect();
+    let outcomes = names.into_iter().zip(call.engine().create_topics(topics, false).await?);
+    Ok(outcomes.filter_map(|(name, outcome)| Some((name, Refusal::from(outcome.err()?).code))).collect())
+}
+
+async fn describe(call: &Call, topic: &Topic) -> MetadataTopic {
+    let (leader_id, leader_epoch) = (call.settings().node_id, leader_epoch(call.engine()));
+    let mut partitions = Vec::with_capacity(topic.partitions as usize);
+    for partition_index in 0..topic.partitions as i32 {
+        let (replica_nodes, isr_nodes) = (vec![leader_id], vec![leader_id]);
+        partitions.push(MetadataPartition {
+            partition_index,
+            leader_id,
+            leader_epoch,
+            replica_nodes,
+            isr_nodes,
+            ..Default::default()
+        });
+        yield_if_needed().await;
+    }
+    MetadataTopic { name: Some(topic.name.as_str().into()), topic_id: topic.id, partitions, ..Default::default() }
+}
+
+fn missing(asked: &MetadataRequestTopic, failures: &HashMap<&str, ErrorCode>) -> MetadataTopic {
+    let (error_code, name) = match key(asked) {
+        (_, Some(_)) => (ErrorCode::UNKNOWN_TOPIC_ID, None),
+        (name, None) if check_topic_name(name).is_err() => (ErrorCode::INVALID_TOPIC_EXCEPTION, asked.name.clone()),
+        (name, None) => {
+            (failures.get(name).copied().unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION), asked.name.clone())
+        }
+    };
+    MetadataTopic { error_code, name, topic_id: asked.topic_id, ..Default::default() }
+}

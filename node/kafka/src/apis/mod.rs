@@ -1,0 +1,44 @@
+//! The APIs. To add one, implement [`Api`] for its request in a file of its own, and give it a line in [`APIS`].
+
+mod api_versions;
+mod create_topics;
+mod dispatch;
+mod errors;
+mod fetch;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod partitions;
+mod produce;
+
+use firn_kafka_wire::{self as wire, Request};
+
+pub(crate) use self::dispatch::{Answer, Entry, Received, Serving};
+use crate::call::Call;
+use crate::close::Close;
+
+/// Everything that is served and advertised. The busiest come first.
+pub(crate) const APIS: &[Entry] = &[
+    Entry::of::<wire::produce::ProduceRequest>(),
+    Entry::of::<wire::fetch::FetchRequest>(),
+    Entry::of::<wire::list_offsets::ListOffsetsRequest>(),
+    Entry::of::<wire::metadata::MetadataRequest>(),
+    Entry::of::<wire::api_versions::ApiVersionsRequest>(),
+    Entry::of::<wire::create_topics::CreateTopicsRequest>(),
+    Entry::of::<wire::init_producer_id::InitProducerIdRequest>(),
+];
+
+trait Api: Request + 'static {
+    const ADVERTISED_FROM: i16 = *Self::VERSIONS.start();
+
+    /// Whether it may start while earlier requests are still running. Otherwise it sees all their effects.
+    const IS_PIPELINED: bool = false;
+
+    /// `None` sends no reply. An error closes the connection, after the replies to earlier requests.
+    async fn serve(self, call: &mut Call) -> Result<Option<Self::Response>, Close>;
+
+    /// What a version that cannot be decoded is answered with, in version 0. `None` closes the connection.
+    fn refuse_version() -> Option<Self::Response> {
+        None
+    }
+}

@@ -1,0 +1,125 @@
+use bytes::Bytes;
+use firn_engine::{Append, AppendError};
+use firn_io::{off_shard, yield_if_needed};
+use firn_kafka_wire::ErrorCode;
+use firn_kafka_wire::produce::{ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic};
+use firn_records::{Batch, BatchError, Checks, Codec, PartitionId};
+
+use super::Api;
+use super::errors::{Refusal, storage_error};
+use super::partitions::{find_partition, find_topic};
+use crate::call::Call;
+use crate::close::Close;
+
+const STORAGE_ERROR_FROM: i16 = 4;
+const ZSTD_FROM: i16 = 7;
+const TOPIC_IDS_FROM: i16 = 13;
+
+// Checking more than this would outlast a time slice, so it is done off the shard.
+const MAX_LIGHT_BYTES: usize = 2 << 20;
+const MAX_LIGHT_COMPRESSED_BYTES: usize = 16 << 10;
+const MAX_LIGHT_DECOMPRESSED_BYTES: usize = 64 << 10;
+
+impl Api for ProduceRequest {
+    /// As Kafka does, which refuses versions 0 to 2 too: older librdkafka does not compress unless it sees them.
+    const ADVERTISED_FROM: i16 = 0;
+    const IS_PIPELINED: bool = true;
+
+    async fn serve(self, call: &mut Call) -> Result<Option<ProduceResponse>, Close> {
+        let acks = self.acks;
+        let (mut responses, appends) = prepare(self, call).await;
+        if !appends.is_empty() {
+            let durable = call.engine().append(appends, call.request_bytes);
+            call.peer.is_queued.set(true);
+            let outcomes = durable.await?;
+            let partitions = responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
+            for (partition, outcome) in partitions.filter(|partition| !partition.error_code.is_error()).zip(outcomes) {
+                match outcome {
+                    Ok(appended) => {
+                        partition.base_offset = appended.base_offset.0 as i64;
+                        partition.log_start_offset = appended.start_offset.0 as i64;
+                    }
+                    Err(error) => refuse(partition, Refusal::new(append_error(error, call.version), error)),
+                }
+            }
+        }
+        if acks != 0 {
+            return Ok(Some(ProduceResponse { responses, ..Default::default() }));
+        }
+        // A closed connection makes the producer refresh its metadata.
+        let mut codes = responses.iter().flat_map(|topic| &topic.partition_responses).map(|it| it.error_code);
+        codes.find(|code| code.is_error()).map_or(Ok(None), |code| Err(Close::UnacknowledgedFailure(code)))
+    }
+}
+
+/// The reply with the refusals filled in, and an append for each of its other partitions.
+async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, Vec<Append>) {
+    let catalog = call.engine().catalog();
+    let mut responses = Vec::with_capacity(request.topic_data.len());
+    let mut appends = Vec::with_capacity(request.topic_data.iter().map(|topic| topic.partition_data.len()).sum());
+    for sent in request.topic_data {
+        let topic = match request.acks {
+            -1..=1 => find_topic(&catalog, &sent.name, (call.version >= TOPIC_IDS_FROM).then_some(sent.topic_id)),
+            _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
+        };
+        let mut partition_responses = Vec::with_capacity(sent.partition_data.len());
+        for data in sent.partition_data {
+            let mut response = ProducedPartition { index: data.index, base_offset: -1, ..Default::default() };
+            match admit(call, find_partition(topic, data.index), data.records.unwrap_or_default()).await {
+                Ok(append) => appends.push(append),
+                Err(refusal) => refuse(&mut response, refusal),
+            }
+            partition_responses.push(response);
+            yield_if_needed().await;
+        }
+        responses.push(ProducedTopic { name: sent.name, topic_id: sent.topic_id, partition_responses });
+    }
+    (responses, appends)
+}
+
+async fn admit(call: &Call, partition: Result<PartitionId, ErrorCode>, records: Bytes) -> Result<Append, Refusal> {
+    let partition = partition?;
+    let batch = check(call, records).await.map_err(|error| Refusal::new((&error).into(), error))?;
+    if call.version < ZSTD_FROM && batch.codec() == Codec::Zstd {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
+    }
+    Ok(Append { partition, batch })
+}
+
+async fn check(call: &Call, records: Bytes) -> Result<Batch, BatchError> {
+    let memory = &call.peer.front.memory;
+    let checks =
+        Checks { compressed: call.settings().checks_compressed, max_decompressed_bytes: memory.max_decompressed_bytes };
+    if !Batch::check_decompresses(&records, checks) {
+        if records.len() <= MAX_LIGHT_BYTES {
+            return Batch::check(records, checks);
+        }
+    } else if records.len() <= MAX_LIGHT_COMPRESSED_BYTES {
+        match Batch::check(records.clone(), Checks { max_decompressed_bytes: MAX_LIGHT_DECOMPRESSED_BYTES, ..checks }) {
+            Err(BatchError::TooLarge { .. }) => {}
+            outcome => return outcome,
+        }
+    }
+    // Boxed, so that the future of every small request does not carry room for it.
+    Box::pin(async {
+        let _turn = memory.heavy_checks.acquire(1).await;
+        off_shard(move || Batch::check(records, checks)).await
+    })
+    .await
+}
+
+fn refuse(partition: &mut ProducedPartition, refusal: Refusal) {
+    (partition.error_code, partition.error_message) = (refusal.code, refusal.message);
+}
+
+fn append_error(error: AppendError, version: i16) -> ErrorCode {
+    match error {
+        AppendError::UnknownPartition => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        AppendError::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
+        AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
+        AppendError::OutOfOrderSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        AppendError::StaleProducerEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+        AppendError::DiskFull => storage_error(version >= STORAGE_ERROR_FROM),
+        AppendError::Stopping => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    }
+}

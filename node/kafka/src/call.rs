@@ -1,0 +1,53 @@
+//! What an API's handler is given.
+
+use std::rc::Rc;
+
+use firn_engine::Engine;
+
+use crate::memory::{Charge, Purpose};
+use crate::peer::Peer;
+use crate::settings::KafkaSettings;
+
+/// A reply up to this size need not queue behind large ones.
+const SMALL_REPLY_BYTES: usize = 32 << 10;
+
+/// One request in progress.
+pub(crate) struct Call {
+    pub peer: Rc<Peer>,
+    pub version: i16,
+    /// The size of the allocation that the request's strings and bytes point into.
+    pub request_bytes: usize,
+    /// What the handler has reserved for its reply.
+    pub reserved: Option<Charge>,
+}
+
+impl Call {
+    pub fn engine(&self) -> &Rc<Engine> {
+        &self.peer.front.engine
+    }
+
+    pub fn settings(&self) -> &KafkaSettings {
+        &self.peer.front.settings
+    }
+
+    /// Waits for memory to build a reply in. A handler needs this only if its reply can be out of proportion to its
+    /// request, and must not hold the reply's contents while it waits.
+    pub async fn reserve_reply(&mut self, size_bytes: usize) {
+        if !self.try_reserve_reply(size_bytes) {
+            self.reserved = Some(Charge::acquire(&self.peer, Purpose::Replies, size_bytes).await);
+        }
+    }
+
+    pub fn try_reserve_reply(&mut self, size_bytes: usize) -> bool {
+        let take = |purpose| Charge::try_acquire(&self.peer, purpose, size_bytes);
+        self.reserved =
+            take(Purpose::Replies).or_else(|| (size_bytes <= SMALL_REPLY_BYTES).then(|| take(Purpose::Work))?);
+        self.reserved.is_some()
+    }
+
+    /// The size of a reply that would not have to wait, and that leaves room for others.
+    pub fn reply_room_bytes(&self) -> usize {
+        let pool = self.peer.front.memory.pool(Purpose::Replies);
+        (pool.free_bytes() / 2).max(SMALL_REPLY_BYTES / 2)
+    }
+}

@@ -1,0 +1,113 @@
+//! The memory that one shard's clients may hold.
+//!
+//! It is divided by purpose, so that large transfers never stand in the way of small requests. A request takes from
+//! the pools in the order of [`Purpose`] and never waits for an earlier one, so they cannot deadlock. What a client
+//! holds by doing nothing is taken back when others need it: see [`relieve`].
+
+mod pool;
+mod relief;
+
+use std::rc::Rc;
+
+use firn_engine::Budget;
+use firn_io::{Permits, Signal};
+
+pub(crate) use self::pool::Pool;
+pub(crate) use self::relief::{Transfer, relieve};
+use crate::peer::Peer;
+
+/// A connection's share of the request budget. Its task and the head of a request are outside the pools, so it is the
+/// count of connections that bounds them.
+const BYTES_PER_CONNECTION: usize = 4 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    /// Bytes that came through the scratch buffer.
+    SmallRequests,
+    /// Requests that are received into their own allocation.
+    LargeRequests,
+    /// Decoded requests, what handlers make of them, and replies of the same order of size.
+    Work,
+    /// Records and other large replies, until they are sent.
+    Replies,
+}
+
+impl Purpose {
+    pub const ALL: [Self; 4] = [Self::SmallRequests, Self::LargeRequests, Self::Work, Self::Replies];
+}
+
+pub(crate) struct Memory {
+    pools: [Pool; Purpose::ALL.len()],
+    /// Records on their way from the disk or the bucket. No client can hold these, as they become `Replies` at once.
+    pub cold_reads: Permits,
+    /// One batch at a time is checked off the shard.
+    pub heavy_checks: Permits,
+    pub max_decompressed_bytes: usize,
+    pub max_connections: usize,
+    shortage: Signal,
+}
+
+impl Memory {
+    pub fn new(budget: &Budget) -> Self {
+        let (requests, replies) = (budget.request_bytes / 8, budget.reply_bytes / 8);
+        Self {
+            pools: [requests, 5 * requests, 2 * requests + replies, 4 * replies].map(Pool::new),
+            cold_reads: Permits::new(3 * replies),
+            heavy_checks: Permits::new(1),
+            max_decompressed_bytes: budget.request_bytes.min(firn_records::Checks::default().max_decompressed_bytes),
+            max_connections: budget.connections.min(budget.request_bytes / BYTES_PER_CONNECTION),
+            shortage: Signal::default(),
+        }
+    }
+
+    pub fn pool(&self, purpose: Purpose) -> &Pool {
+        &self.pools[purpose as usize]
+    }
+}
+
+/// Memory that a connection holds, given back when dropped.
+pub(crate) struct Charge {
+    peer: Rc<Peer>,
+    purpose: Purpose,
+    size_bytes: usize,
+}
+
+impl Charge {
+    /// Counts memory that is already in use, whether it fits or not.
+    pub fn overdraw(peer: &Rc<Peer>, purpose: Purpose, size_bytes: usize) -> Self {
+        let mut charge = Self { peer: peer.clone(), purpose, size_bytes: 0 };
+        charge.resize(size_bytes);
+        charge
+    }
+
+    pub fn try_acquire(peer: &Rc<Peer>, purpose: Purpose, size_bytes: usize) -> Option<Self> {
+        peer.front.memory.pool(purpose).has_room(size_bytes).then(|| Self::overdraw(peer, purpose, size_bytes))
+    }
+
+    pub async fn acquire(peer: &Rc<Peer>, purpose: Purpose, size_bytes: usize) -> Self {
+        let pool = peer.front.memory.pool(purpose);
+        if !pool.has_room(size_bytes) {
+            peer.front.metrics.memory_waits.increment();
+            peer.front.memory.shortage.notify();
+            pool.wait_for_room(size_bytes).await;
+        }
+        Self::overdraw(peer, purpose, size_bytes)
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    /// Corrects an estimate. Growing overdraws the pool rather than wait.
+    pub fn resize(&mut self, size_bytes: usize) {
+        let before_bytes = std::mem::replace(&mut self.size_bytes, size_bytes);
+        self.peer.held_bytes[self.purpose as usize].update(|held| held - before_bytes + size_bytes);
+        self.peer.front.memory.pool(self.purpose).exchange(before_bytes, size_bytes);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
