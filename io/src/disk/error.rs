@@ -25,10 +25,14 @@ impl DiskError {
         self.cause.kind() == ErrorKind::UnexpectedEof
     }
 
-    /// The call lacked disk space or file descriptors, so it can be made again later. Never true of a sync: the
-    /// kernel may have dropped the data, and a second sync would not say so.
+    /// The call lacked blocks, inodes or quota. Never true of a sync: the kernel may have dropped the data, and a
+    /// second sync would not say so.
+    pub fn is_out_of_space(&self) -> bool {
+        self.operation != "sync" && matches!(self.cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    }
+
+    /// The call lacked space or a file descriptor, so it can be made again later.
     pub fn is_shortage(&self) -> bool {
-        let full = matches!(self.cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-        self.operation != "sync" && (full || matches!(self.cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+        self.is_out_of_space() || matches!(self.cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
     }
 }

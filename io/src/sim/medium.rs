@@ -21,14 +21,20 @@ impl Change {
     fn apply(&self, content: &mut Vec<u8>) {
         match self {
             Change::Write { position, bytes } => write(content, *position, bytes),
-            Change::Resize(size) => content.resize(*size, 0),
+            Change::Resize(size) => resize(content, *size),
         }
     }
 }
 
+/// `Vec::resize` goes byte by byte in a debug build.
+fn resize(content: &mut Vec<u8>, size: usize) {
+    content.truncate(size);
+    content.extend_from_slice(&vec![0; size - content.len()]);
+}
+
 fn write(content: &mut Vec<u8>, position: usize, bytes: &[u8]) {
     let end = position + bytes.len();
-    content.resize(content.len().max(end), 0);
+    resize(content, content.len().max(end));
     content[position..end].copy_from_slice(bytes);
 }
 

@@ -32,9 +32,10 @@ impl Budget {
             log: LogBudget {
                 // These two overlap for the most part: an unwritten record is usually a recent one.
                 tail_cache_bytes: percent(20),
-                unwritten_bytes: percent(16),
+                unwritten_bytes: percent(16).min(256 << 20),
                 read_ahead_bytes: percent(8),
                 index_bytes: percent(1),
+                producer_bytes: percent(4),
                 open_files: (files / 4).clamp(8, 4096),
             },
             tier: TierBudget { cache_bytes: percent(28), offload_bytes: percent(8).clamp(12 << 20, 128 << 20) },

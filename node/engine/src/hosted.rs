@@ -23,6 +23,8 @@ pub(crate) struct Hosted {
     pub is_offloading: Cell<bool>,
     /// Another writer has replaced its head, so it leaves the bucket alone.
     pub is_fenced: Cell<bool>,
+    /// The bucket does not hold what it should, so local copies may be the only ones.
+    pub is_in_doubt: Cell<bool>,
     /// The start of the log that the remote tier was last told of.
     pub remote_start: Cell<Offset>,
     last_complaint: Cell<Option<Moment>>,
@@ -30,9 +32,19 @@ pub(crate) struct Hosted {
 
 impl Hosted {
     pub fn new(topic: Arc<Topic>, local: Rc<Partition>, remote: Rc<RemoteLog>) -> Rc<Self> {
-        let (is_trimming, is_offloading, is_fenced, remote_start, last_complaint) = Default::default();
+        let (is_trimming, is_offloading, is_fenced, is_in_doubt, remote_start, last_complaint) = Default::default();
         let topic = RefCell::new(topic);
-        Rc::new(Self { topic, local, remote, is_trimming, is_offloading, is_fenced, remote_start, last_complaint })
+        Rc::new(Self {
+            topic,
+            local,
+            remote,
+            is_trimming,
+            is_offloading,
+            is_fenced,
+            is_in_doubt,
+            remote_start,
+            last_complaint,
+        })
     }
 
     /// Where the remote tier ends. Zero if it holds nothing.

@@ -13,7 +13,8 @@ use crate::error::AppendError;
 use crate::frame::Frame;
 use crate::journal::{Entry, Ticket};
 use crate::log::Log;
-use crate::partition::{OVERHEAD_BYTES, Partition};
+use crate::partition::{OVERHEAD_BYTES, PRODUCER_BYTES, Partition};
+use crate::segment::OpenSegment;
 
 #[derive(Clone, Copy, Debug)]
 pub struct AppendOptions {
@@ -84,9 +85,14 @@ impl Log {
         let ticket = self.journal.append(&entry);
         let Entry::Append { frame, .. } = entry else { unreachable!("it was made above") };
         let mut state = partition.state.borrow_mut();
+        let known_producers = state.producers.count();
         state.admit(&frame);
         state.place(frame);
+        let is_new_producer = state.producers.count() > known_producers;
         drop(state);
+        if is_new_producer && self.producers.replace(self.producers.get() + 1) >= self.max_producers() {
+            self.limit_producers();
+        }
 
         self.acknowledgements.unpublished.borrow_mut().push_back((ticket, partition.clone(), end_offset));
         self.cache(partition, options.charge_bytes + OVERHEAD_BYTES);
@@ -99,7 +105,8 @@ impl Log {
         if partition.active_segment().is_some() {
             partition.state.borrow_mut().roll();
             self.journal.append(&Entry::Roll { partition: partition.id() });
-            self.write_if_due(partition);
+            let closing_bytes = partition.state.borrow().open.back().map_or(0, OpenSegment::closing_bytes);
+            self.note_unwritten(partition, closing_bytes);
         }
     }
 
@@ -107,6 +114,22 @@ impl Log {
     pub fn when_durable(&self, acknowledge: impl FnOnce() + 'static) {
         self.acknowledgements.waiting.borrow_mut().push_back((self.journal.end(), Box::new(acknowledge)));
         self.acknowledge();
+    }
+
+    fn max_producers(&self) -> usize {
+        self.options.budget.producer_bytes / PRODUCER_BYTES
+    }
+
+    /// Counts the producers of all partitions, and forgets the quietest until a tenth of their budget is free.
+    pub(crate) fn limit_producers(&self) {
+        let (partitions, mut times) = (self.partitions(), Vec::new());
+        partitions.iter().for_each(|partition| times.extend(partition.state.borrow().producers.last_appends_ms()));
+        if let Some(place) = times.len().checked_sub(self.max_producers() / 10 * 9 + 1) {
+            let (_, &mut cut_ms, _) = times.select_nth_unstable(place);
+            partitions.iter().for_each(|partition| partition.expire_producers(cut_ms + 1));
+            times.retain(|&time_ms| time_ms > cut_ms);
+        }
+        self.producers.set(times.len());
     }
 
     fn cache(&self, partition: &Rc<Partition>, charge_bytes: usize) {

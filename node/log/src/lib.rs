@@ -29,6 +29,7 @@ pub use keyed::{Records, Table};
 pub use log::{Log, LogOptions};
 pub use partition::{Bounds, Partition};
 pub use recovery::{Recovered, RecoveredPartition, replay};
+pub use reserve::FullShards;
 pub use segment::{Extent, SealedSegment, SegmentNumber, StoredOffset, Summary};
 pub use settings::{LogBudget, LogSettings};
 

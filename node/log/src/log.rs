@@ -19,7 +19,7 @@ use crate::metrics::LogMetrics;
 use crate::partition::{Partition, State};
 use crate::read::Reads;
 use crate::recovery::Recovered;
-use crate::reserve::Reserve;
+use crate::reserve::{FullShards, Reserve};
 use crate::segment_files::SegmentFiles;
 use crate::settings::{LogBudget, LogSettings};
 use crate::write_behind::WriteBehind;
@@ -31,6 +31,8 @@ pub struct LogOptions {
     pub root: PathBuf,
     pub settings: LogSettings,
     pub budget: LogBudget,
+    /// One for all shards.
+    pub full_shards: FullShards,
 }
 
 pub struct Log {
@@ -46,6 +48,8 @@ pub struct Log {
     pub(crate) reads: Reads,
     pub(crate) reserve: Reserve,
     pub(crate) is_closed: Cell<bool>,
+    /// At least as many as all partitions remember.
+    pub(crate) producers: Cell<usize>,
     /// Partitions with a newly sealed segment that nobody has been told of.
     pub(crate) newly_sealed: RefCell<BTreeSet<PartitionId>>,
     pub(crate) sealed: Signal,
@@ -55,7 +59,7 @@ impl Log {
     /// Starts a new journal that holds all of `recovered`, durably. It counts once it is on the [`crate::Roster`], and
     /// until then nothing may be appended or trimmed.
     pub async fn open(options: LogOptions, recovered: Recovered, metrics: &Registry) -> Result<Rc<Self>, DiskError> {
-        let LogOptions { disk, root, settings, budget } = options.clone();
+        let LogOptions { disk, root, settings, budget, full_shards } = options.clone();
         let file_bytes = align_up(settings.journal_file_bytes.bytes());
         let cycle_bytes = settings.checkpoint_bytes.bytes() * 3 / 2;
         let files = Files::create(disk.clone(), root.join(JOURNAL_FOLDER), file_bytes, cycle_bytes).await?;
@@ -73,12 +77,14 @@ impl Log {
             acknowledgements: Acknowledgements::default(),
             checkpoints: Checkpoints::default(),
             reads: Reads::new(&budget),
-            reserve: Reserve::default(),
+            reserve: Reserve::new(full_shards),
             is_closed: Cell::new(false),
+            producers: Cell::new(0),
             newly_sealed: RefCell::default(),
             sealed: Signal::default(),
             options,
         });
+        log.limit_producers();
         log.metrics.tail_cache_capacity_bytes.set(budget.tail_cache_bytes as i64);
         let this = log.clone();
         spawn(async move { this.journal.run(&this.metrics, |durable| this.on_commit(durable)).await });
@@ -86,7 +92,7 @@ impl Log {
         spawn_in(Class::Background, async move {
             // Before the hand-over a spare is made only when it is needed, as the old journals' files are about to be free.
             let is_frugal = || this.reserve.is_full() || !this.checkpoints.has_started();
-            this.journal.files.run(is_frugal, || this.reserve.raise_alarm()).await;
+            this.journal.files.run(is_frugal, |error| this.reserve.note(error)).await;
         });
         log.checkpoint().await;
         log.journal.vouch().await;
@@ -105,9 +111,10 @@ impl Log {
         spawn_in(Class::Background, self.clone().relieve_pressure());
         let this = self.clone();
         spawn_in(Class::Background, async move {
-            let LogOptions { disk, root, settings, .. } = &this.options;
+            let LogOptions { disk, root, settings, budget, .. } = &this.options;
+            let reserve_bytes = settings.reserve_bytes.bytes() + budget.unwritten_bytes as u64;
             let path = root.join(JOURNAL_FOLDER).join(format!("{}.reserve", this.journal.files.id));
-            this.reserve.keep(disk, path, settings.reserve_bytes.bytes(), &this.metrics, || this.acknowledge()).await;
+            this.reserve.keep(disk, path, reserve_bytes, &this.metrics, || this.acknowledge()).await;
         });
     }
 

@@ -40,7 +40,10 @@ pub struct RecoveredPartition {
 pub async fn replay(options: &LogOptions, (id, file_bytes): (JournalId, u64)) -> Result<Recovered, RecoveryError> {
     let directory = options.root.join(JOURNAL_FOLDER);
     let open = || Reader::open(&options.disk, &directory, id, file_bytes);
-    let Survey { states, tables, .. } = survey(open().await?).await?;
+    let mut reader = open().await?;
+    let Survey { states, tables, .. } = survey(&mut reader).await?;
+    reader.sync().await?;
+    make_room(reader, options).await?;
     let partitions: BTreeMap<PartitionId, Rc<Partition>> =
         states.into_iter().map(|(id, state)| (id, Partition::new(id, &options.root, state))).collect();
 
@@ -79,7 +82,7 @@ struct Survey {
     lost: Vec<(String, Range<Offset>)>,
 }
 
-async fn survey(mut reader: Reader) -> Result<Survey, RecoveryError> {
+async fn survey(reader: &mut Reader) -> Result<Survey, RecoveryError> {
     let mut survey = Survey::default();
     loop {
         match reader.next().await? {
@@ -103,6 +106,19 @@ async fn survey(mut reader: Reader) -> Result<Survey, RecoveryError> {
         tracing::warn!("dropped a torn write at byte {byte} of {}; it had not been acknowledged", path.display());
     }
     Ok(survey)
+}
+
+/// A start needs room for a new journal before it can free the old one. If that is short, the spare files give it.
+async fn make_room(reader: Reader, options: &LogOptions) -> Result<(), DiskError> {
+    let LogOptions { disk, root, settings, .. } = options;
+    if disk.space(root).await?.free_bytes < 16 * settings.checkpoint_bytes.bytes() {
+        // Newest first, so that the rest never seem to have a hole.
+        for generation in reader.spare_generations().rev() {
+            disk.remove(&reader.path_of(generation)).await?;
+            disk.sync_directory(&root.join(JOURNAL_FOLDER)).await?;
+        }
+    }
+    Ok(())
 }
 
 impl Survey {

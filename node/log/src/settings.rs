@@ -10,9 +10,9 @@ firn_settings::settings! {
         /// after a crash.
         #[setting(key = "journal.checkpoint.bytes", default = "128MiB", range = "16KiB..=64GiB")]
         pub checkpoint_bytes: Size,
-        /// Disk space that each shard sets aside, and gives up when the disk fills, so that it can still checkpoint,
-        /// offload and evict. At most a sixteenth of the filesystem is taken.
-        #[setting(key = "disk.reserve.bytes", default = "128MiB", range = "1MiB..=1024GiB")]
+        /// Disk space that each shard sets aside, beyond what its unwritten records can take, and gives up when the
+        /// disk fills, so that it can still checkpoint, offload and evict. It takes at most a sixteenth of the disk.
+        #[setting(key = "disk.reserve.bytes", default = "64MiB", range = "1MiB..=1024GiB")]
         pub reserve_bytes: Size,
     }
 }
@@ -27,5 +27,7 @@ pub struct LogBudget {
     /// Reads from the disk, under way or not yet asked for.
     pub read_ahead_bytes: usize,
     pub index_bytes: usize,
+    /// What is remembered of idempotent producers. Beyond this, those that have been quiet longest are forgotten.
+    pub producer_bytes: usize,
     pub open_files: usize,
 }

@@ -80,7 +80,7 @@ impl Log {
     async fn write_partition(self: Rc<Self>, partition: Rc<Partition>) {
         while next_step(&partition).is_some() {
             let _writer = self.write_behind.writers.acquire(1).await;
-            persist(|| self.take_step(&partition), || self.reserve.raise_alarm()).await;
+            persist(|| self.take_step(&partition), |error| self.reserve.note(error)).await;
             self.write_behind.progress.notify();
         }
         partition.wants_flush.set(false);
@@ -103,6 +103,7 @@ impl Log {
             }
             Some(Step::Seal) => {
                 let summary = self.files.finish(partition, on_write).await?;
+                on_write(0, partition.state.borrow().open[0].closing_bytes());
                 partition.state.borrow_mut().seal(summary);
                 self.journal.append(&Entry::Seal { partition: partition.id(), summary });
                 self.newly_sealed.borrow_mut().insert(partition.id());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use firn_catalog::{Catalog, TABLE};
 use firn_io::{Class, Disk, Permits, spawn_in};
-use firn_log::{Log, LogOptions, Recovered, Roster, replay};
+use firn_log::{FullShards, Log, LogOptions, Recovered, Roster, replay};
 use firn_tier::Tier;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -30,6 +30,7 @@ struct Beginning {
     identity: Identity,
     catalog: Arc<Catalog>,
     next_producer_id: i64,
+    full_shards: FullShards,
 }
 
 /// Recovers the data directory onto the shards of `handle`, which are running. Call it on one of them.
@@ -50,6 +51,7 @@ pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), 
         identity,
         catalog: Arc::new(catalog),
         next_producer_id,
+        full_shards: FullShards::default(),
     };
 
     let open = |(shard, part)| {
@@ -73,9 +75,9 @@ pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), 
     Ok(join_all(handle.shards().map(start)).await.into_iter().collect::<Result<(), _>>()?)
 }
 
-fn log_options(resident: &Resident, options: &Options) -> LogOptions {
+fn log_options(resident: &Resident, options: &Options, full_shards: FullShards) -> LogOptions {
     let (root, settings) = (options.data_dir.clone(), options.settings.log.clone());
-    LogOptions { disk: resident.disk.clone(), root, settings, budget: options.budget.log }
+    LogOptions { disk: resident.disk.clone(), root, settings, budget: options.budget.log, full_shards }
 }
 
 /// Shares the old journals out among the shards, however many there are of either.
@@ -84,7 +86,7 @@ async fn replay_all(handle: &Handle, options: &Arc<Options>, roster: &Roster) ->
         let journals: Vec<_> = roster.journals.iter().skip(shard.0).step_by(handle.shards().len()).copied().collect();
         let options = options.clone();
         handle.visit(shard, move |resident| async move {
-            let options = log_options(&resident, &options);
+            let options = log_options(&resident, &options, FullShards::default());
             stream::iter(journals).then(|journal| replay(&options, journal)).try_collect::<Vec<Recovered>>().await
         })
     };
@@ -120,11 +122,11 @@ fn deal(recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Vec<Re
 /// Returns the shard's line on the roster, and whether any of its partitions has a use for the bucket.
 async fn open_shard(
     resident: Rc<Resident>,
-    Beginning { handle, options, identity, catalog, next_producer_id }: Beginning,
+    Beginning { handle, options, identity, catalog, next_producer_id, full_shards }: Beginning,
     recovered: Recovered,
 ) -> Result<((firn_log::JournalId, u64), bool), StartError> {
     let Options { store, settings, budget, metrics, .. } = &*options;
-    let log = Log::open(log_options(&resident, &options), recovered, metrics).await?;
+    let log = Log::open(log_options(&resident, &options, full_shards), recovered, metrics).await?;
     let tier =
         Tier::new(store.clone(), resident.disk.clone(), identity.claim, settings.tier.clone(), budget.tier, metrics);
 
@@ -139,6 +141,15 @@ async fn open_shard(
             0 => tier.create(id, folder, directory),
             _ => tier.open(id, folder, directory).await?,
         };
+        let bounds = local.bounds();
+        if bounds.start < bounds.local && remote.offsets().is_none_or(|offsets| offsets.end < bounds.local) {
+            let what = local.directory().join("remote.state").display().to_string();
+            let reason = format!(
+                "it is missing or out of date, and offsets before {} are only in the bucket: put a copy of it back",
+                bounds.local
+            );
+            return Err(StartError::Unreadable { what, reason });
+        }
         Ok::<_, StartError>((id, Hosted::new(topic.clone(), local, remote)))
     });
     let hosted: rustc_hash::FxHashMap<_, _> = stream::iter(opens).buffered(CONCURRENT_OPENS).try_collect().await?;

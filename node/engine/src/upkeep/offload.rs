@@ -24,23 +24,26 @@ enum Step {
 }
 
 impl Engine {
-    fn next_remote_step(&self, hosted: &Hosted) -> Option<Step> {
+    /// Expiry comes first. It gives way at every other failure, as a bucket that refuses deletes must not stop offload.
+    fn next_remote_step(&self, hosted: &Hosted, failures: u32) -> Option<Step> {
         let bounds = hosted.local.bounds();
         let has_expired = hosted.remote.offsets().is_some_and(|offsets| offsets.start < bounds.start);
+        let expires = has_expired && hosted.remote_start.get() < bounds.start;
         let has_sealed = hosted.local.sealed_offset() > hosted.remote_end().max(bounds.local);
+        let offloads = has_sealed && hosted.topic.borrow().settings.is_tiered;
         if !self.owns_prefix.get() || self.is_closed.get() || hosted.is_fenced.get() {
             None
-        } else if has_expired && hosted.remote_start.get() < bounds.start {
-            Some(Step::Expire)
-        } else if has_sealed && hosted.topic.borrow().settings.is_tiered {
+        } else if offloads && (!expires || failures % 2 == 1) {
             Some(Step::Offload)
+        } else if expires {
+            Some(Step::Expire)
         } else {
             hosted.remote.needs_tidying().then_some(Step::Tidy)
         }
     }
 
     pub(super) fn offload_if_due(self: &Rc<Self>, hosted: &Rc<Hosted>) {
-        if !hosted.is_offloading.get() && self.next_remote_step(hosted).is_some() {
+        if !hosted.is_offloading.get() && self.next_remote_step(hosted, 0).is_some() {
             hosted.is_offloading.set(true);
             spawn_in(Class::Background, self.clone().catch_up(hosted.clone()));
         }
@@ -48,13 +51,12 @@ impl Engine {
 
     /// Never gives up, short of being fenced: the local copies stay until it succeeds.
     async fn catch_up(self: Rc<Self>, hosted: Rc<Hosted>) {
-        let mut backoff = FIRST_BACKOFF;
-        while self.next_remote_step(&hosted).is_some() {
-            // After a failure one goes alone, so that a damaged segment holds back none of those before it.
-            let max_segments = if backoff == FIRST_BACKOFF { BATCH_SEGMENTS } else { 1 };
-            match self.take_remote_step(&hosted, max_segments).await {
+        let mut failures = 0;
+        while self.next_remote_step(&hosted, failures).is_some() {
+            match self.take_remote_step(&hosted, failures).await {
                 Ok(()) => {
-                    backoff = FIRST_BACKOFF;
+                    failures = 0;
+                    hosted.is_in_doubt.set(false);
                     self.tend(&hosted, wall_ms());
                 }
                 Err(Stumble::Tier(error @ TierError::Fenced { .. })) => {
@@ -64,17 +66,19 @@ impl Engine {
                 }
                 Err(error) => {
                     hosted.complain(format_args!("cannot update the bucket, and will keep trying: {error}"));
+                    hosted.is_in_doubt.update(|was| was || matches!(error, Stumble::Tier(TierError::Damaged(_))));
+                    let backoff = (FIRST_BACKOFF * (1 << failures.min(16))).min(LONGEST_BACKOFF);
                     sleep(backoff.mul_f64(0.5 + (random_u64() % 1000) as f64 / 2000.0)).await;
-                    backoff = (2 * backoff).min(LONGEST_BACKOFF);
+                    failures += 1;
                 }
             }
         }
         hosted.is_offloading.set(false);
     }
 
-    async fn take_remote_step(&self, hosted: &Hosted, max_segments: usize) -> Result<(), Stumble> {
+    async fn take_remote_step(&self, hosted: &Hosted, failures: u32) -> Result<(), Stumble> {
         let _slot = self.offloads.acquire(1).await;
-        match self.next_remote_step(hosted) {
+        match self.next_remote_step(hosted, failures) {
             None => {}
             Some(Step::Tidy) => hosted.remote.tidy().await?,
             Some(Step::Expire) => {
@@ -85,6 +89,8 @@ impl Engine {
                 hosted.remote_start.set(start);
             }
             Some(Step::Offload) => {
+                // After two failures one goes alone, so that a damaged segment holds back none of those before it.
+                let max_segments = if failures < 2 { BATCH_SEGMENTS } else { 1 };
                 let from = hosted.remote_end();
                 let count = hosted.local.with_segments(from, |segments| {
                     let totals = segments.take(max_segments).scan(0, |total, segment| {

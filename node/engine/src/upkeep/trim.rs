@@ -26,7 +26,7 @@ fn local_expiry(hosted: &Hosted, surplus: Surplus) -> Option<Offset> {
 }
 
 /// How far local retention reaches: through the offloaded segments, and to the first that is not.
-fn eviction(hosted: &Hosted, now_ms: i64) -> Option<Offset> {
+fn local_surplus_end(hosted: &Hosted, now_ms: i64) -> Option<Offset> {
     let settings = &hosted.topic.borrow().settings;
     let surplus = Surplus::of(settings.local_retention(), now_ms, || hosted.local.local_bytes());
     let limit = hosted.remote_end().max(hosted.local.bounds().start);
@@ -43,7 +43,7 @@ impl Engine {
             Some(_) => hosted.remote.may_expire(surplus.bytes, surplus.before_ms),
             None => local_expiry(hosted, surplus).is_some(),
         };
-        if expires || eviction(hosted, now_ms).is_some() {
+        if expires || self.eviction(hosted, now_ms).is_some() {
             hosted.is_trimming.set(true);
             let (this, hosted) = (self.clone(), hosted.clone());
             spawn_in(Class::Background, async move {
@@ -56,11 +56,17 @@ impl Engine {
         }
     }
 
+    /// None while there is any sign that the bucket is not as this node left it.
+    fn eviction(&self, hosted: &Hosted, now_ms: i64) -> Option<Offset> {
+        let trusts_bucket = self.owns_prefix.get() && !hosted.is_fenced.get() && !hosted.is_in_doubt.get();
+        trusts_bucket.then(|| local_surplus_end(hosted, now_ms))?
+    }
+
     /// Returns whether anything went.
     async fn trim(&self, hosted: &Hosted) -> bool {
         let now_ms = wall_ms();
         let expired = self.expiry(hosted, now_ms).await.unwrap_or_default();
-        let evicted = eviction(hosted, now_ms).unwrap_or_default();
+        let evicted = self.eviction(hosted, now_ms).unwrap_or_default();
         // Retention that reaches the active segment seals it, and takes it in a later round.
         if hosted.local.active_segment().is_some_and(|active| expired.max(evicted) > active.base_offset) {
             self.log.roll(&hosted.local);

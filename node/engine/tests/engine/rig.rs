@@ -23,7 +23,10 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(seed: u64) -> Self {
-        Self { simulation: Simulation::new(seed), store: Arc::default() }
+        let simulation = Simulation::new(seed);
+        // The shards' reserves follow from this, and the simulated disk holds them in memory.
+        simulation.faults().set_capacity(8 << 20);
+        Self { simulation, store: Arc::default() }
     }
 
     pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {

@@ -102,3 +102,17 @@ fn a_first_start_needs_the_bucket_and_a_later_one_serves_without_it() {
         assert_eq!(rig.settled(partition).await, (0, 10, Some(9)));
     });
 }
+
+#[test]
+fn a_partition_that_has_lost_track_of_its_evicted_records_keeps_the_node_from_starting() {
+    let machine = Machine::new(7);
+    machine.run(1, async |rig| {
+        let partition = rig.create("orders", 1, &EVICTING).await[0];
+        rig.append(partition, 0..15).await;
+        rig.settled(partition).await;
+        let state = machine.simulation.faults().files().into_iter().find(|path| path.ends_with("remote.state"));
+        machine.simulation.disk().remove(&state.unwrap()).await.unwrap();
+    });
+    let error = machine.simulation.run(machine.start(1)).unwrap().err().unwrap().to_string();
+    assert!(error.contains("remote.state") && error.contains("before 10"), "{error}");
+}

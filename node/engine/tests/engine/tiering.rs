@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use firn_engine::{Query, ReadError};
 use firn_io::{sleep, wall_ms};
-use firn_store::{ErrorKind, Verdict};
+use firn_store::{ErrorKind, Operation, Store, Verdict};
 
 use crate::rig::{EVICTING, Machine};
 
@@ -157,4 +157,38 @@ fn a_power_loss_at_any_step_of_start_offload_eviction_and_expiry_loses_nothing_a
             break;
         }
     }
+}
+
+#[test]
+fn local_copies_stay_once_the_bucket_is_found_to_have_lost_the_prefix_or_the_head() {
+    for lost in ["owner", "head"] {
+        let machine = Machine::new(7);
+        machine.run(1, async |rig| {
+            let partition = rig.create("orders", 1, &[EVICTING[0], ("local.retention.ms", "100s")]).await[0];
+            rig.append(partition, 0..15).await;
+            assert_eq!(rig.settled(partition).await, (0, 0, Some(9)));
+            let keys = machine.store.list_all("").await.unwrap().into_iter().map(|entry| entry.key);
+            machine.store.delete(&Vec::from_iter(keys.filter(|key| key.ends_with(lost)))).await.unwrap();
+            sleep(Duration::from_secs(40)).await;
+            rig.append(partition, 15..25).await;
+            sleep(Duration::from_secs(100)).await;
+            assert_eq!(rig.settled(partition).await, (0, 0, Some(9)), "{lost}");
+        });
+    }
+}
+
+#[test]
+fn a_bucket_that_refuses_deletes_does_not_stop_offload() {
+    let machine = Machine::new(8);
+    machine.run(1, async |rig| {
+        let partition = rig.create("orders", 1, &[EVICTING[0], EVICTING[1], ("retention.bytes", "50000")]).await[0];
+        machine.store.set_hook(|call| async move {
+            if call.operation == Operation::Delete { Verdict::Fail(ErrorKind::Denied) } else { Verdict::Proceed }
+        });
+        for end in (10..100).step_by(10) {
+            rig.append(partition, end - 10..end).await;
+            sleep(Duration::from_secs(30)).await;
+        }
+        assert_eq!(rig.settled(partition).await, (60, 80, Some(79)));
+    });
 }

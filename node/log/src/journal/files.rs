@@ -74,7 +74,7 @@ impl Files {
     }
 
     /// Runs for as long as the shard does. `is_full` says whether spare files should give way to other needs.
-    pub async fn run(&self, is_full: impl Fn() -> bool, on_shortage: impl Fn()) {
+    pub async fn run(&self, is_full: impl Fn() -> bool, on_shortage: impl Fn(&DiskError)) {
         let has_used = || self.oldest.get() < self.needed.get() || !self.inherited.borrow().is_empty();
         let is_short = || self.end.get() <= self.in_use.get() + if is_full() { 0 } else { AHEAD };
         loop {
@@ -103,7 +103,13 @@ impl Files {
         }
         self.disk.remove(&path).await?;
         // Files must go oldest first even across a power loss, or the rest would seem to have a hole.
-        self.disk.sync_directory(&self.directory).await
+        self.sync_names().await;
+        Ok(())
+    }
+
+    /// Retried alone, as the rename or removal before it cannot be made twice.
+    async fn sync_names(&self) {
+        persist(|| self.disk.sync_directory(&self.directory), |_| {}).await;
     }
 
     /// A durable write to fresh blocks has to commit filesystem metadata too, which doubles its time. So every block
@@ -124,7 +130,7 @@ impl Files {
 
     async fn extend(&self, path: PathBuf) -> Result<(), DiskError> {
         self.disk.rename(&path, &self.id.path(&self.directory, self.end.get())).await?;
-        self.disk.sync_directory(&self.directory).await?;
+        self.sync_names().await;
         self.end.set(self.end.get() + 1);
         self.changed.notify();
         Ok(())

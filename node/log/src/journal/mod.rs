@@ -165,6 +165,6 @@ impl Journal {
 
     async fn open(&self, generation: u64) -> File {
         let path = self.files.claim(generation).await;
-        crate::reserve::persist(|| self.disk.open(&path, Mode::Durable), || {}).await
+        crate::reserve::persist(|| self.disk.open(&path, Mode::Durable), |_| {}).await
     }
 }

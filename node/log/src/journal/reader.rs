@@ -74,6 +74,17 @@ impl Reader {
         self.id.path(&self.directory, generation)
     }
 
+    /// Makes the last commit durable. A killed process may have left it in the device's cache alone, and recovery is
+    /// about to act on what it says.
+    pub async fn sync(&mut self) -> Result<(), RecoveryError> {
+        Ok(self.file(self.position.saturating_sub(1) / self.file_bytes).await?.sync().await?)
+    }
+
+    /// The files beyond the place that reading has reached.
+    pub fn spare_generations(&self) -> Range<u64> {
+        self.position.div_ceil(self.file_bytes)..self.generations.end
+    }
+
     /// The file and byte that reading has reached.
     pub fn place(&self) -> (PathBuf, u64) {
         (self.path_of(self.position / self.file_bytes), self.position % self.file_bytes)

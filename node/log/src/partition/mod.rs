@@ -11,6 +11,7 @@ use std::rc::{Rc, Weak};
 use firn_io::Signal;
 use firn_records::{Offset, PartitionId};
 
+pub(crate) use self::producers::PRODUCER_BYTES;
 pub(crate) use self::state::State;
 pub(crate) use self::tail::OVERHEAD_BYTES;
 use crate::frame::Gathered;

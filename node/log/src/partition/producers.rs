@@ -14,6 +14,9 @@ const REMEMBERED_BATCHES: usize = 5;
 /// Beyond this many, a partition forgets the tenth that has been quiet longest.
 const MAX_PRODUCERS: usize = 10_000;
 
+/// The memory of one producer in one partition, with its part of a half-full tree node.
+pub(crate) const PRODUCER_BYTES: usize = REMEMBERED_BATCHES * size_of::<Stored>() + 2 * size_of::<(i64, Producer)>();
+
 const PRODUCERS: Tag = Tag(1);
 const FORMAT: Format = Format { name: "producer state", magic: *b"FIRNPROD", version: 1, tags: &[PRODUCERS] };
 
@@ -83,6 +86,14 @@ impl Producers {
         let mut offsets: Vec<_> = self.0.values().map(last_offset).collect();
         let (_, &mut cut, _) = offsets.select_nth_unstable(MAX_PRODUCERS / 10);
         self.0.retain(|_, producer| last_offset(producer) >= cut);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn last_appends_ms(&self) -> impl Iterator<Item = i64> {
+        self.0.values().map(Producer::last_append_ms)
     }
 
     pub fn expire(&mut self, before_ms: i64) {

@@ -1,6 +1,6 @@
 //! A segment that is still being written: where its frames go, and how far its file has got.
 
-use firn_io::align_up;
+use firn_io::{BLOCK_BYTES, align_up};
 use firn_records::Offset;
 
 use super::{HEADER_BYTES, Index, SegmentNumber, StoredOffset, Summary};
@@ -74,6 +74,11 @@ impl OpenSegment {
 
     pub fn close(&mut self, end_offset: Offset, producers: Vec<u8>) {
         self.closing = Some(Closing { end_offset, producers });
+    }
+
+    /// The memory that it holds from being closed until it is sealed, besides its frames.
+    pub fn closing_bytes(&self) -> usize {
+        self.closing.as_ref().map_or(0, |closing| BLOCK_BYTES + closing.producers.len())
     }
 
     /// It is closed and has all its frames. During replay it can be closed before it has.

@@ -137,3 +137,37 @@ fn a_time_is_found_in_sealed_segments_the_open_one_and_memory() {
         },
     );
 }
+
+#[test]
+fn a_node_restarts_on_a_disk_that_something_else_has_filled() {
+    let simulation = Simulation::new(3);
+    let start = async || Rig::start(small(simulation.disk()), 1).await.unwrap();
+    let filled = simulation.run(async {
+        let rig = start().await;
+        rig.append(0, 0..40, 10 * KIB).await;
+        sleep(Duration::from_secs(2)).await;
+        simulation.faults().set_capacity(0);
+        sleep(Duration::from_secs(2)).await;
+        assert_eq!(rig.stage(0, batch(40, 100, None)), Err(AppendError::DiskFull));
+    });
+    filled.unwrap();
+    let size = |path: &std::path::PathBuf| simulation.faults().edit(path, |bytes| bytes.len() as u64);
+    simulation.faults().set_capacity(files(&simulation, "").iter().map(size).sum());
+    assert_eq!(simulation.run(async { start().await.marks(0, 0).await.unwrap() }).unwrap(), Vec::from_iter(0..40));
+}
+
+#[test]
+fn producers_beyond_the_shards_budget_push_out_the_quiet_ones_of_any_partition() {
+    with_rig(
+        |_| {},
+        async |_, rig| {
+            let is_known = |index, sequence| rig.stage(index, batch(0, 8, Some(sequence))).unwrap().is_duplicate;
+            assert!(!is_known(0, 0) && is_known(0, 0));
+            for index in 2..300 {
+                assert!(!is_known(index, 0) && !is_known(1, index as i32));
+                sleep(Duration::from_millis(1)).await;
+            }
+            assert!(is_known(1, 295) && is_known(299, 0) && !is_known(0, 0));
+        },
+    );
+}

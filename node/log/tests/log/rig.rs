@@ -21,6 +21,7 @@ pub fn small(disk: Disk) -> LogOptions {
         unwritten_bytes: 200 * KIB,
         read_ahead_bytes: 4096 * KIB,
         index_bytes: KIB,
+        producer_bytes: 20 * KIB,
         open_files: 2,
     };
     LogOptions {
@@ -28,6 +29,7 @@ pub fn small(disk: Disk) -> LogOptions {
         root: "/data".into(),
         settings: LogSettings { reserve_bytes: Size(64 << 10), ..settings },
         budget,
+        full_shards: FullShards::default(),
     }
 }
 
