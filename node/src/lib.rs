@@ -1,1 +1,15 @@
-//! A thread-per-core log storage node with a remote tier.
+//! The `firn` command: its flags and settings, the wiring of a node, and the life of the process.
+//!
+//! Nothing here touches a record. The other crates declare their settings and metrics, and this one gathers them.
+
+mod command_line;
+mod config;
+mod demo;
+mod failure;
+mod process;
+mod resources;
+mod serve;
+mod wiring;
+
+pub use command_line::CommandLine;
+pub use config::Config;

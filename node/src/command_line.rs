@@ -1,0 +1,39 @@
+//! The commands.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::demo::{DemoFlags, demo};
+use crate::failure::Failure;
+use crate::process;
+use crate::serve::{ServeFlags, serve};
+
+/// A log storage node for Kafka clients: new records on local NVMe, old ones in object storage.
+#[derive(Parser)]
+#[command(name = "firn", version)]
+#[command(after_help = "Exit status: 0 success, 1 a finding or a failed run, 2 wrong usage or could not run.")]
+pub struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the node
+    Serve(ServeFlags),
+    /// Start a throwaway node, write, offload, read both tiers back, and print the latencies
+    Demo(DemoFlags),
+}
+
+impl CommandLine {
+    /// Takes over the process's panics, signals and log.
+    pub fn run(self) -> ExitCode {
+        process::abort_on_panic();
+        let outcome = match self.command {
+            Command::Serve(flags) => serve(flags),
+            Command::Demo(flags) => demo(flags),
+        };
+        outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    }
+}

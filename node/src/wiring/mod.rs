@@ -1,0 +1,124 @@
+//! Puts a node together from its parts, and takes it apart again.
+
+mod directories;
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use firn_admin::{Admin, AdminOptions, Phase};
+use firn_engine::{Budget, Node, Placement, StartError};
+use firn_io::{Listener, host};
+use firn_metrics::Registry;
+use firn_store::{Location, S3Access, ThreadHook};
+
+use crate::config::Config;
+use crate::failure::Failure;
+use crate::process::no_thread;
+use crate::resources::Resources;
+
+/// How long requests that are under way get to finish when the node stops.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(5);
+
+/// All that a node is made from.
+pub struct Blueprint {
+    /// Absolute.
+    pub data_dir: PathBuf,
+    pub remote: Location,
+    /// `None` leaves the endpoint and credentials to the SDK's usual sources.
+    pub s3: Option<S3Access>,
+    pub kafka_listen: String,
+    pub admin_listen: String,
+    pub resources: Resources,
+    pub config: Config,
+    pub on_prefix_lost: Arc<dyn Fn(StartError) + Send + Sync>,
+}
+
+/// A node that serves.
+pub struct Running {
+    pub kafka_address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub filesystem: String,
+    kafka: firn_kafka::Server,
+    node: Node,
+    admin: Admin,
+}
+
+impl Blueprint {
+    /// Returns once recovery is over. The ports come before anything is written, so a refused one leaves no trace.
+    pub fn start(self) -> Result<Running, Failure> {
+        let Self { data_dir, remote, s3, kafka_listen, admin_listen, resources, config, on_prefix_lost } = self;
+        let Resources { cores, helper_cores, store_threads, memory } = resources;
+        directories::check_not_held(&data_dir)?;
+        let (kafka_listener, kafka_address) = listen("--kafka-listen", &kafka_listen)?;
+        let (admin_listener, admin_address) = listen("--admin-listen", &admin_listen)?;
+        directories::create_if_new(&data_dir, &remote)?;
+
+        let placement = Placement { cores: cores.0.clone(), helper_cores: helper_cores.0.clone() };
+        let confine: ThreadHook = Arc::new(move || host::confine_thread(&helper_cores.0));
+        let metrics = Registry::default();
+        let stall = config.node.engine.stall.duration();
+        let options = AdminOptions { metrics: metrics.clone(), stall, on_thread_start: confine.clone() };
+        let admin = Admin::start(admin_listener.into_std(), options).map_err(no_thread)?;
+        tracing::debug!("recovering, with admin on {admin_address}");
+
+        let options =
+            firn_store::Options { settings: config.store, threads: store_threads, on_thread_start: Some(confine), s3 };
+        let options = firn_engine::Options {
+            store: firn_store::open(&remote, options).map_err(Failure::cannot_run)?,
+            remote: remote.to_string(),
+            description: format!("{}:{}", host_name(), data_dir.display()),
+            data_dir: data_dir.clone(),
+            settings: config.node,
+            budget: Budget::per_shard(memory.bytes(), host::raise_open_file_limit(), cores.0.len()),
+            metrics: metrics.clone(),
+            on_prefix_lost,
+        };
+        let node = Node::start(options, &placement).map_err(Failure::cannot_run)?;
+        let kafka = firn_kafka::serve(node.handle(), kafka_listener, config.kafka, &metrics);
+
+        let filesystem = host::filesystem_name(&data_dir).unwrap_or_else(|_| "an unknown filesystem".to_owned());
+        admin.enter(Phase::Serving(node.handle().clone()));
+        tracing::info!(
+            "serving Kafka on {kafka_address} and admin on {admin_address} with {} on {} {cores}, {memory} of memory, \
+             data in {data_dir:?} on {filesystem}, and the bucket {remote}",
+            if cores.0.len() == 1 { "1 shard".to_owned() } else { format!("{} shards", cores.0.len()) },
+            if cores.0.len() == 1 { "core" } else { "cores" },
+        );
+        Ok(Running { kafka_address, admin_address, filesystem, kafka, node, admin })
+    }
+}
+
+impl Running {
+    /// Answers what is under way, and checkpoints. Blocks for as long as the disk takes.
+    pub fn stop(self) {
+        self.admin.enter(Phase::Stopping);
+        self.kafka.stop(REQUEST_PATIENCE);
+        self.node.stop();
+    }
+
+    /// Stops the shards where they are, for a node whose data is about to be deleted.
+    pub fn abandon(self) {
+        self.kafka.stop(Duration::ZERO);
+    }
+}
+
+fn listen(flag: &str, address: &str) -> Result<(Listener, SocketAddr), Failure> {
+    let refuse = |error: io::Error| {
+        Failure::cannot_run(match error.kind() {
+            ErrorKind::AddrInUse => {
+                format!("the port of {address} is in use: stop what holds it, or choose another {flag}")
+            }
+            _ => format!("cannot listen on {address:?} ({error}): give {flag} a HOST:PORT that this user may bind"),
+        })
+    };
+    let listener = Listener::bind(address).map_err(refuse)?;
+    let bound = listener.address().map_err(refuse)?;
+    Ok((listener, bound))
+}
+
+fn host_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+}
