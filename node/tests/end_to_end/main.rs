@@ -1,0 +1,10 @@
+//! The real `firn` binary as a child process, on a real disk. One test binary, so that the S3 SDK is linked once.
+
+mod admin;
+mod crashes;
+mod demo;
+mod lifecycle;
+mod reference;
+mod refusals;
+mod rig;
+mod tiers;

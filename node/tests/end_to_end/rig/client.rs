@@ -1,0 +1,106 @@
+//! A Kafka client that sends one request at a time and retries nothing, so that a test sees every answer.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use bytes::Bytes;
+use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
+use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
+use firn_kafka_wire::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
+use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
+use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
+use firn_records::Batch;
+
+use super::{PATIENCE, eventually, require};
+
+const TOPIC: &str = "events";
+
+/// It works on one topic.
+pub struct Client(TcpStream);
+
+impl Client {
+    pub fn connect(address: &str) -> Self {
+        let socket = TcpStream::connect(address).unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_write_timeout(Some(PATIENCE)).unwrap();
+        Self(socket)
+    }
+
+    fn call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
+        self.0.write_all(&encode_request(0, version, "test", request).unwrap().to_bytes())?;
+        let mut size = [0; 4];
+        self.0.read_exact(&mut size)?;
+        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+        self.0.read_exact(&mut frame)?;
+        let mut frame = Bytes::from(frame);
+        Ok(ResponseHeader::decode(&mut frame).unwrap().decode_body(&frame, version, 64 << 20).unwrap())
+    }
+
+    /// Creates the topic, such that each segment is offloaded when it is sealed, and then evicted unless it is the last.
+    pub fn create_tiered_topic(&mut self, num_partitions: i32, segment_bytes: usize) {
+        let segment_bytes = segment_bytes.to_string();
+        let settings =
+            [("remote.storage.enable", "true"), ("local.retention.bytes", "1"), ("segment.bytes", &segment_bytes)];
+        let configs =
+            settings.map(|(name, value)| NewTopicConfig { name: name.into(), value: Some(value.into()) }).into();
+        let topic =
+            NewTopic { name: TOPIC.into(), num_partitions, replication_factor: 1, configs, ..Default::default() };
+        let reply = self.call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() }).unwrap();
+        assert_eq!(reply.topics[0].error_code, ErrorCode::NONE, "{reply:?}");
+    }
+
+    pub fn new_producer(&mut self) -> (i64, i16) {
+        let reply = self.call(4, &InitProducerIdRequest::default()).unwrap();
+        assert_eq!(reply.error_code, ErrorCode::NONE);
+        (reply.producer_id, reply.producer_epoch)
+    }
+
+    /// Returns the batch's offset, or an error if the connection broke.
+    pub fn produce(&mut self, partition: usize, batch: Bytes) -> io::Result<u64> {
+        let partition_data = vec![ProducePartition { index: partition as i32, records: Some(batch) }];
+        let topic_data = vec![ProduceTopic { name: TOPIC.into(), partition_data, ..Default::default() }];
+        let timeout_ms = PATIENCE.as_millis() as i32;
+        let reply = self.call(9, &ProduceRequest { acks: -1, timeout_ms, topic_data, transactional_id: None })?;
+        let answer = &reply.responses[0].partition_responses[0];
+        assert_eq!(answer.error_code, ErrorCode::NONE, "{answer:?}");
+        Ok(answer.base_offset as u64)
+    }
+
+    /// The offsets and values of the first fetch that is not empty. It holds at least one batch.
+    pub fn fetch(&mut self, partition: usize, offset: u64, partition_max_bytes: i32) -> Vec<(u64, Vec<u8>)> {
+        let (partition, fetch_offset) = (partition as i32, offset as i64);
+        let partitions = vec![FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() }];
+        let topics = vec![FetchTopic { topic: TOPIC.into(), partitions, ..Default::default() }];
+        let request = FetchRequest { max_wait_ms: 500, min_bytes: 1, topics, ..Default::default() };
+        let bytes = eventually(|| {
+            let reply = self.call(12, &request).unwrap();
+            let answer = &reply.responses[0].partitions[0];
+            assert_eq!(answer.error_code, ErrorCode::NONE, "at offset {offset} of partition {partition}");
+            let bytes = answer.records.to_bytes();
+            require(!bytes.is_empty(), format!("nothing at offset {offset} of partition {partition}")).map(|()| bytes)
+        });
+        let mut found = Vec::new();
+        for batch in Batch::split(bytes).map(Result::unwrap) {
+            batch.verify_crc().unwrap();
+            found.extend(
+                batch.records(0).unwrap().iter().map(|record| (record.offset.0, record.value.unwrap().to_vec())),
+            );
+        }
+        found
+    }
+
+    /// `timestamp` is one of the constants of ListOffsets.
+    pub fn offset(&mut self, partition: usize, timestamp: i64) -> i64 {
+        let partitions =
+            vec![ListOffsetsPartition { partition_index: partition as i32, timestamp, ..Default::default() }];
+        let topics = vec![ListOffsetsTopic { name: TOPIC.into(), partitions }];
+        let timeout_ms = PATIENCE.as_millis() as i32;
+        let reply =
+            self.call(11, &ListOffsetsRequest { replica_id: -1, isolation_level: 0, topics, timeout_ms }).unwrap();
+        let answer = &reply.topics[0].partitions[0];
+        assert_eq!(answer.error_code, ErrorCode::NONE);
+        answer.offset
+    }
+}

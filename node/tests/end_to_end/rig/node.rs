@@ -1,0 +1,118 @@
+//! A data directory, and the nodes that are started on it.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::Command;
+
+use firn_sim_bucket::SimBucket;
+use tempfile::TempDir;
+
+use super::{Child, Client, PATIENCE, firn, scratch};
+
+/// A small footprint, and upkeep that does not keep a test waiting.
+const SETTINGS: [&str; 5] = [
+    "journal.file.bytes=1MiB",
+    "journal.checkpoint.bytes=4MiB",
+    "disk.reserve.bytes=1MiB",
+    "offload.part.bytes=5MiB",
+    "log.retention.check.interval.ms=20",
+];
+
+pub struct Home {
+    pub directory: TempDir,
+    flags: BTreeMap<&'static str, String>,
+    environment: Vec<(&'static str, String)>,
+}
+
+impl Home {
+    /// With the default bucket, a folder in the data directory.
+    pub fn new() -> Self {
+        let flags = [("--kafka-listen", "127.0.0.1:0"), ("--admin-listen", "127.0.0.1:0"), ("--memory", "128MiB")];
+        let flags = flags.into_iter().map(|(flag, value)| (flag, value.to_owned())).collect();
+        Self { directory: scratch(), flags, environment: Vec::new() }
+    }
+
+    pub fn on(bucket: &SimBucket, prefix: &str) -> Self {
+        let mut home = Self::new();
+        home.flag("--remote", bucket.url(prefix)).environment = bucket.environment();
+        home
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.directory.path().join("firn-data")
+    }
+
+    /// Holds for every later start.
+    pub fn flag(&mut self, flag: &'static str, value: impl ToString) -> &mut Self {
+        self.flags.insert(flag, value.to_string());
+        self
+    }
+
+    /// As many as the machine has cores for.
+    pub fn shards(&mut self, count: usize) -> &mut Self {
+        let cores: Vec<String> = firn_io::host::allowed_cores().iter().take(count).map(usize::to_string).collect();
+        self.flag("--cores", cores.join(","))
+    }
+
+    pub fn command(&self, settings: &[&str]) -> Command {
+        let mut command = firn("serve");
+        command.current_dir(&self.directory).envs(self.environment.iter().cloned());
+        command.args(self.flags.iter().flat_map(|(flag, value)| [*flag, value]));
+        command.args(SETTINGS.iter().chain(settings).flat_map(|setting| ["--set", setting]));
+        command
+    }
+
+    pub fn spawn(&self) -> Child {
+        Child::spawn(&mut self.command(&[]))
+    }
+
+    #[track_caller]
+    pub fn start(&self) -> Node {
+        self.start_with(&[])
+    }
+
+    #[track_caller]
+    pub fn start_with(&self, settings: &[&str]) -> Node {
+        let mut child = Child::spawn(&mut self.command(settings));
+        Node { kafka: child.word_after("Kafka on "), admin: child.word_after("and admin on "), child }
+    }
+}
+
+/// A node that serves. Dropping it is `kill -9`.
+pub struct Node {
+    pub child: Child,
+    pub kafka: String,
+    pub admin: String,
+}
+
+impl Node {
+    pub fn client(&self) -> Client {
+        Client::connect(&self.kafka)
+    }
+
+    /// The value of one series, such as `name{label="value"}`.
+    pub fn metric(&self, series: &str) -> u64 {
+        let (_, page) = get(&self.admin, "/metrics");
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("{series} is not in\n{page}")).parse().unwrap()
+    }
+}
+
+/// The status and the body.
+pub fn get(address: &str, path: &str) -> (u16, String) {
+    http(address, &format!("GET {path} HTTP/1.1\r\nHost: firn\r\n\r\n"))
+}
+
+pub fn http(address: &str, request: &str) -> (u16, String) {
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    // A server that refuses a request in mid-stream resets the connection after its reply.
+    let mut reply = Vec::new();
+    let _ = socket.write_all(request.as_bytes());
+    let _ = socket.read_to_end(&mut reply);
+    let reply = String::from_utf8(reply).unwrap();
+    let (head, body) = reply.split_once("\r\n\r\n").expect("an HTTP reply");
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+}
