@@ -6,12 +6,11 @@ use firn_io::yield_if_needed;
 use super::Connection;
 use crate::apis::Received;
 use crate::close::Close;
-use crate::memory::{Charge, Purpose};
+use crate::memory::{Charge, Purpose, SCRATCH_BYTES};
 
 const SIZE_BYTES: usize = 4;
 /// An API key, a version, a correlation id and the length of a client id.
 const MIN_REQUEST_BYTES: i32 = 10;
-const SCRATCH_BYTES: usize = 64 << 10;
 /// A request gets no memory until it is whole or this much of it has come, so announcing a size costs others nothing.
 const HEAD_BYTES: usize = 1 << 10;
 /// Reading pauses while the requests that wait to start hold this much.
@@ -40,21 +39,23 @@ impl Connection<'_> {
         }
     }
 
+    /// A connection with no request waiting may always read a head, so that nobody can hold up a small request.
+    pub(super) fn has_backlog_room(&self) -> bool {
+        let backlog_bytes = self.backlog_bytes.get();
+        backlog_bytes == 0 || (backlog_bytes < MAX_BACKLOG_BYTES && self.peer.front.memory.may_read_ahead())
+    }
+
     async fn receive_some(&self, head: &mut Vec<u8>, expects_bulk: &mut bool) -> Result<(), Close> {
         let peer = self.peer;
-        if self.backlog_bytes.get() >= MAX_BACKLOG_BYTES {
+        if !self.has_backlog_room() {
             peer.set_backlogged(true);
-            self.backlog_shrank.until(|| self.backlog_bytes.get() < MAX_BACKLOG_BYTES).await;
+            self.backlog_shrank.until(|| self.has_backlog_room()).await;
             peer.set_backlogged(false);
         }
         peer.stream.readable().await?;
-        drop(Charge::acquire(peer, Purpose::SmallRequests, HEAD_BYTES).await);
 
-        // Bulk data should not pass through the scratch buffer. Nor may the starts of requests that wait for memory
-        // fill this pool, so past its half they stay with the kernel.
-        let pool = peer.front.memory.pool(Purpose::SmallRequests);
-        let is_roomy = pool.free_bytes() >= pool.capacity_bytes() / 2;
-        let limit_bytes = if is_roomy && !*expects_bulk { SCRATCH_BYTES } else { HEAD_BYTES };
+        // Bulk data should not pass through the scratch buffer.
+        let limit_bytes = if !*expects_bulk && peer.front.memory.may_read_ahead() { SCRATCH_BYTES } else { HEAD_BYTES };
         let (buffer, size_bytes, charge) = match self.read_through_scratch(head, limit_bytes, expects_bulk)? {
             Rest::Head(rest) => {
                 *head = rest;

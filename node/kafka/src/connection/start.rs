@@ -31,7 +31,11 @@ impl Connection<'_> {
         match pop(&mut self.backlog.borrow_mut()) {
             Some(request) => {
                 self.backlog_bytes.update(|bytes| bytes - request.charge.size_bytes());
-                self.backlog_shrank.notify();
+                if self.has_backlog_room() {
+                    // At once, as this request may be a long poll.
+                    self.peer.set_backlogged(false);
+                    self.backlog_shrank.notify();
+                }
                 Poll::Ready(Some(request))
             }
             None if self.is_all_received.get() => Poll::Ready(None),

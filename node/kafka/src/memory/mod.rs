@@ -20,9 +20,12 @@ use crate::peer::Peer;
 /// count of connections that bounds them.
 const BYTES_PER_CONNECTION: usize = 4 << 10;
 
+/// The most that one read through the scratch buffer takes.
+pub(crate) const SCRATCH_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Purpose {
-    /// Bytes that came through the scratch buffer.
+    /// Bytes that came through the scratch buffer. Nobody waits for these: when they run out, reads become short.
     SmallRequests,
     /// Requests that are received into their own allocation.
     LargeRequests,
@@ -62,6 +65,24 @@ impl Memory {
 
     pub fn pool(&self, purpose: Purpose) -> &Pool {
         &self.pools[purpose as usize]
+    }
+
+    /// Whether a connection may fill the scratch buffer. If not, memory is taken back until it may.
+    pub fn may_read_ahead(&self) -> bool {
+        let is_short = self.wanted_bytes(Purpose::SmallRequests).is_some();
+        if is_short {
+            self.shortage.notify();
+        }
+        !is_short
+    }
+
+    /// What a pool lacks room for.
+    fn wanted_bytes(&self, purpose: Purpose) -> Option<usize> {
+        let pool = self.pool(purpose);
+        match purpose {
+            Purpose::SmallRequests => (pool.free_bytes() < SCRATCH_BYTES).then_some(SCRATCH_BYTES),
+            _ => pool.wanted_bytes(),
+        }
     }
 }
 

@@ -65,7 +65,7 @@ impl Transfer {
 pub(crate) async fn relieve(front: &Front) {
     let memory = &front.memory;
     loop {
-        memory.shortage.until(|| memory.pools.iter().any(|pool| pool.wanted_bytes().is_some())).await;
+        memory.shortage.until(|| Purpose::ALL.into_iter().any(|purpose| memory.wanted_bytes(purpose).is_some())).await;
         let peers = front.peers();
         for peer in &peers {
             peer.receiving.count_round();
@@ -80,7 +80,7 @@ pub(crate) async fn relieve(front: &Front) {
 /// Ends long polls and cuts stalled connections, the largest holders first.
 fn take_back(front: &Front, peers: &[Rc<Peer>], purpose: Purpose) {
     let pool = front.memory.pool(purpose);
-    let Some(wanted_bytes) = pool.wanted_bytes() else { return };
+    let Some(wanted_bytes) = front.memory.wanted_bytes(purpose) else { return };
     let tolerated_bytes =
         (pool.capacity_bytes() / TOLERATED_PARTS).min(pool.capacity_bytes().saturating_sub(wanted_bytes));
     let held = |peer: &Peer| peer.held_bytes[purpose as usize].get();

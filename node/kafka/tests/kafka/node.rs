@@ -1,0 +1,117 @@
+//! A node under test.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use firn_engine::{Budget, Node, NodeSettings, Options, Placement};
+use firn_io::{Listener, host};
+use firn_kafka::{KafkaSettings, Server, serve};
+use firn_metrics::Registry;
+use firn_settings::Settings;
+use firn_store::MemoryStore;
+use tempfile::TempDir;
+
+use crate::client::Client;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct TestNode {
+    pub address: SocketAddr,
+    pub store: MemoryStore,
+    pub server: Option<Server>,
+    node: Option<Node>,
+    options: Options,
+    settings: KafkaSettings,
+    _directory: TempDir,
+}
+
+impl TestNode {
+    pub fn start() -> Self {
+        Self::with(&[], |_| {})
+    }
+
+    pub fn with(overrides: &[(&str, &str)], adjust: impl FnOnce(&mut Budget)) -> Self {
+        let (mut settings, mut node) = (KafkaSettings::default(), NodeSettings::default());
+        let small =
+            [("journal.file.bytes", "1MiB"), ("disk.reserve.bytes", "1MiB"), ("log.retention.check.interval.ms", "20")];
+        for (key, text) in small.iter().chain(overrides) {
+            let known = [
+                settings.set(key, text),
+                node.engine.set(key, text),
+                node.catalog.set(key, text),
+                node.log.set(key, text),
+            ];
+            assert!(known.contains(&Ok(true)), "{key}: {known:?}");
+        }
+        let mut budget = Budget::per_shard(128 << 20, host::raise_open_file_limit(), 2);
+        adjust(&mut budget);
+        let (directory, store) = (TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), MemoryStore::new());
+        let options = Options {
+            data_dir: directory.path().to_owned(),
+            store: Arc::new(store.clone()),
+            remote: "memory".into(),
+            description: "a test".into(),
+            settings: node,
+            budget,
+            metrics: Registry::default(),
+            on_prefix_lost: Arc::new(|error| panic!("{error}")),
+        };
+        let address = ([127, 0, 0, 1], 0).into();
+        let mut this = Self { address, store, server: None, node: None, options, settings, _directory: directory };
+        this.restart();
+        this
+    }
+
+    /// Stops without a checkpoint, and starts on another port.
+    pub fn restart(&mut self) {
+        self.stop();
+        let cores = host::allowed_cores().into_iter().cycle().take(2).collect();
+        self.options.metrics = Registry::default();
+        let node = Node::start(self.options.clone(), &Placement { cores, helper_cores: Vec::new() }).unwrap();
+        let listener = Listener::bind("127.0.0.1:0").unwrap();
+        self.address = listener.address().unwrap();
+        self.server = Some(serve(node.handle(), listener, self.settings.clone(), &self.options.metrics));
+        self.node = Some(node);
+    }
+
+    fn stop(&mut self) {
+        if let Some(server) = self.server.take() {
+            server.stop(Duration::ZERO);
+        }
+        self.node = None;
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.address)
+    }
+
+    pub fn metric(&self, series: &str) -> u64 {
+        let text = self.options.metrics.encode();
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
+    }
+
+    pub fn closes(&self, reason: &str) -> u64 {
+        self.metric(&format!("firn_kafka_closes_total{{reason=\"{reason}\"}}"))
+    }
+
+    pub fn requests(&self, api: &str) -> u64 {
+        self.metric(&format!("firn_kafka_requests_total{{api=\"{api}\"}}"))
+    }
+}
+
+impl Drop for TestNode {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
