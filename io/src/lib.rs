@@ -9,6 +9,7 @@ mod helpers;
 pub mod host;
 mod mailbox;
 mod net;
+mod nudge;
 mod permits;
 mod shard;
 mod signal;

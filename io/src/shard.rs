@@ -8,7 +8,7 @@ use futures_channel::oneshot;
 use glommio::{LocalExecutorBuilder, Placement};
 
 use crate::helpers::Helpers;
-use crate::{host, task, timer};
+use crate::{host, nudge, task, timer};
 
 /// A shard's number within this run of the node. It is never stored.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -68,7 +68,8 @@ pub fn start_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
         host::confine_thread(options.core.as_slice());
         let executor = LocalExecutorBuilder::new(Placement::Unbound)
             .io_memory(options.buffer_pool_bytes)
-            .preempt_timer(task::TIME_SLICE)
+            // The classes have their own time slice. This one must not end before `keep_awake` has first run.
+            .preempt_timer(std::time::Duration::from_secs(3600))
             .make();
         let _ = started.send(executor.as_ref().map(drop).map_err(ToString::to_string));
         options.helpers.install();
@@ -81,6 +82,8 @@ pub fn start_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
 
 async fn run_main<T: 'static, F: Future<Output = T> + 'static>(main: impl FnOnce() -> F + 'static) -> T {
     task::create_queues();
+    // In the default queue and ahead of all else, so that its timers are set before the shard can first sleep.
+    glommio::spawn_local(nudge::keep_awake()).detach();
     task::spawn(timer::drive());
     let (done, output) = oneshot::channel();
     task::spawn(async move { drop(done.send(main().await)) });

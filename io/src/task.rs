@@ -9,7 +9,7 @@ use glommio::{Latency, Shares, TaskQueueHandle};
 use crate::sim;
 
 /// How long a task may run before the shard looks for completions and more urgent work.
-pub(crate) const TIME_SLICE: Duration = Duration::from_micros(500);
+const TIME_SLICE: Duration = Duration::from_micros(500);
 
 /// A kind of work. Each has a share of the shard's CPU, and the last two pass a gate on their way to the disk.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -27,12 +27,10 @@ thread_local! {
 }
 
 pub(crate) fn create_queues() {
-    let create = |shares, latency, name| glommio::executor().create_task_queue(Shares::Static(shares), latency, name);
-    QUEUES.set(Some([
-        create(1000, Latency::Matters(TIME_SLICE), "foreground"),
-        create(200, Latency::NotImportant, "catch-up"),
-        create(200, Latency::NotImportant, "background"),
-    ]));
+    let create = |(shares, name)| {
+        glommio::executor().create_task_queue(Shares::Static(shares), Latency::Matters(TIME_SLICE), name)
+    };
+    QUEUES.set(Some([(1000, "foreground"), (200, "catch-up"), (200, "background")].map(create)));
 }
 
 /// Starts a foreground task on this shard. It first runs after the caller has yielded.
