@@ -1,6 +1,6 @@
 use firn_catalog::{CatalogSettings, TopicSettings};
 use firn_log::LogSettings;
-use firn_settings::Millis;
+use firn_settings::{Millis, Size};
 use firn_tier::TierSettings;
 
 firn_settings::settings! {
@@ -18,6 +18,12 @@ firn_settings::settings! {
         /// A partition forgets an idempotent producer that has appended nothing for this long.
         #[setting(key = "producer.id.expiration.ms", default = "1d", range = "1..")]
         pub producer_expiry: Millis,
+        /// Segment writes and reads for offload that each shard has in flight. `firn tune disk` finds a good value.
+        #[setting(key = "disk.background.max.bytes", default = "2MiB", range = "64KiB..=1GiB")]
+        pub background_bytes: Size,
+        /// Reads of segments that each shard has in flight. `firn tune disk` finds a good value.
+        #[setting(key = "disk.catchup.max.bytes", default = "2MiB", range = "64KiB..=1GiB")]
+        pub catch_up_bytes: Size,
         /// `/ready` fails while a journal write, or a shard, has been stuck for this long.
         #[setting(key = "journal.stall.ms", default = "10s", range = "100..=1h")]
         pub stall: Millis,

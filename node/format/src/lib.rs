@@ -92,7 +92,7 @@ impl Format {
             return Err(damaged("it is cut short"));
         }
         let (covered, mut checksum) = bytes[..length].split_at(length - CHECKSUM_BYTES);
-        if crc32c::crc32c(covered) != checksum.get_u32_le() {
+        if firn_checksum::crc32c(covered) != checksum.get_u32_le() {
             return Err(damaged("its checksum does not match"));
         }
         let mut rest = bytes.slice(HEADER_BYTES..covered.len());
@@ -146,7 +146,7 @@ impl Writer {
         let length = u32::try_from(self.bytes.len() + CHECKSUM_BYTES).expect("metadata is far below 4 GiB");
         self.bytes[10..12].copy_from_slice(&self.sections.to_le_bytes());
         self.bytes[12..16].copy_from_slice(&length.to_le_bytes());
-        self.bytes.put_u32_le(crc32c::crc32c(&self.bytes));
+        self.bytes.put_u32_le(firn_checksum::crc32c(&self.bytes));
         self.bytes.into_boxed_slice().into()
     }
 }

@@ -47,7 +47,7 @@ impl Frame {
         let mut start = [0; CHECKED_HEADER_BYTES + 16];
         start[..CHECKED_HEADER_BYTES].copy_from_slice(&frame.header()[..CHECKED_HEADER_BYTES]);
         start[CHECKED_HEADER_BYTES..].copy_from_slice(&frame.batch.prefix());
-        frame.checksum = crc32c::crc32c_append(crc32c::crc32c(&start), frame.batch.body());
+        frame.checksum = firn_checksum::crc32c_append(firn_checksum::crc32c(&start), frame.batch.body());
         frame
     }
 
@@ -86,7 +86,7 @@ impl Frame {
         let (base_offset, count) = (Offset(header.get_u64_le()), header.get_u32_le());
         let (append_time_ms, checksum) = (header.get_i64_le(), header.get_u32_le());
         let payload = bytes.get(FRAME_HEADER_BYTES..end).ok_or(FrameError::CutShort)?;
-        if crc32c::crc32c_append(crc32c::crc32c(&bytes[..CHECKED_HEADER_BYTES]), payload) != checksum {
+        if firn_checksum::crc32c_append(firn_checksum::crc32c(&bytes[..CHECKED_HEADER_BYTES]), payload) != checksum {
             return Err(FrameError::Checksum);
         }
         let frame = match (kind, flags) {
@@ -110,7 +110,7 @@ pub(crate) fn write_padding(size_bytes: usize, mut put: impl FnMut(&[u8])) {
     let mut header = [0; FRAME_HEADER_BYTES];
     header[0] = PADDING;
     header[4..8].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-    let checksum = crc32c::crc32c_append(crc32c::crc32c(&header[..CHECKED_HEADER_BYTES]), payload);
+    let checksum = firn_checksum::crc32c_append(firn_checksum::crc32c(&header[..CHECKED_HEADER_BYTES]), payload);
     header[CHECKED_HEADER_BYTES..].copy_from_slice(&checksum.to_le_bytes());
     put(&header);
     put(payload);

@@ -10,7 +10,7 @@ use crate::cache::Cache;
 use crate::partition::Partition;
 use crate::segment::{self, IndexFile, Progress, SegmentNumber, Summary};
 
-/// The size of a write when there is that much.
+/// The largest write.
 pub(crate) const WRITE_BYTES: u64 = 1 << 20;
 
 /// A shard's segment files, a bounded number of them open.

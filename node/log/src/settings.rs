@@ -8,7 +8,7 @@ firn_settings::settings! {
         pub journal_file_bytes: Size,
         /// How much a shard journals between checkpoints. More means fewer syncs of segments, and a longer replay
         /// after a crash.
-        #[setting(key = "journal.checkpoint.bytes", default = "128MiB", range = "16KiB..=64GiB")]
+        #[setting(key = "journal.checkpoint.bytes", default = "64MiB", range = "16KiB..=64GiB")]
         pub checkpoint_bytes: Size,
         /// Disk space that each shard sets aside, beyond what its unwritten records can take, and gives up when the
         /// disk fills, so that it can still checkpoint, offload and evict. It takes at most a sixteenth of the disk.

@@ -16,6 +16,10 @@ use crate::segment_files::WRITE_BYTES;
 /// Partitions that are written at once. Each holds one write's buffer.
 const WRITERS: usize = 4;
 
+/// A commit waits for the write that is ahead of it in the device, so under light load writes are kept this small.
+/// Under heavy load they grow by themselves, as frames pile up while the writers are busy.
+const LEAST_WRITE_BYTES: u64 = 128 << 10;
+
 pub(crate) struct WriteBehind {
     unwritten_bytes: Cell<usize>,
     writers: Permits,
@@ -50,8 +54,8 @@ fn next_step(partition: &Partition) -> Option<Step> {
         Some(Step::Seal)
     } else if partition.wants_synced.get() > state.synced_offset() {
         Some(Step::Sync)
-    } else if first.unwritten_bytes() >= WRITE_BYTES {
-        Some(Step::Write { end_position: first.written_position + WRITE_BYTES })
+    } else if first.unwritten_bytes() >= LEAST_WRITE_BYTES {
+        Some(Step::Write { end_position: first.placed.end_position.min(first.written_position + WRITE_BYTES) })
     } else {
         (partition.wants_flush.get() && first.unwritten_bytes() > 0).then_some(Step::Flush)
     }

@@ -102,7 +102,7 @@ pub fn first_batch_size_bytes(bytes: &[u8]) -> Result<usize, BatchError> {
 
 /// The CRC leaves out the base offset and the epoch, so placing a batch does not change it.
 fn compute_crc(batch: &[u8]) -> u32 {
-    crc32c::crc32c(&batch[ATTRIBUTES..])
+    firn_checksum::crc32c(&batch[ATTRIBUTES..])
 }
 
 pub fn verify_crc(batch: &[u8]) -> Result<(), BatchError> {

@@ -45,7 +45,7 @@ async fn verified(body: Option<StreamingBlob>, crc32c: Option<&str>, md5: Option
         None => Vec::new(),
     };
     let encode = |digest: &[u8]| base64_simd::STANDARD.encode_to_string(digest);
-    let found_crc32c = || pieces.iter().fold(0, |crc, piece| crc32c::crc32c_append(crc, piece)).to_be_bytes();
+    let found_crc32c = || pieces.iter().fold(0, |crc, piece| firn_checksum::crc32c_append(crc, piece)).to_be_bytes();
     let found_md5 = || pieces.iter().fold(Md5::new(), Md5::chain_update).finalize();
     if crc32c.is_some_and(|sent| sent != encode(&found_crc32c()))
         || md5.is_some_and(|sent| sent != encode(&found_md5()))

@@ -132,7 +132,7 @@ pub(crate) fn body_bytes(body: &[Bytes]) -> u64 {
 }
 
 pub(crate) fn body_crc32c(body: &[Bytes]) -> u32 {
-    body.iter().fold(0, |crc, piece| crc32c::crc32c_append(crc, piece))
+    body.iter().fold(0, |crc, piece| firn_checksum::crc32c_append(crc, piece))
 }
 
 /// Room for a body whose size came from outside, so that an absurd one is an error and not an abort.

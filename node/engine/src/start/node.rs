@@ -33,12 +33,15 @@ impl Node {
         let helpers = Helpers::start(placement.cores.len().max(2), &placement.helper_cores)
             .map_err(|error| firn_io::StartError::Other(error.to_string()))?;
 
+        let settings = &options.settings.engine;
+        let (catch_up_bytes, background_bytes) = (settings.catch_up_bytes.bytes(), settings.background_bytes.bytes());
+        let gate = GateLimits { catch_up_bytes: catch_up_bytes as usize, background_bytes: background_bytes as usize };
         let (handle, shards) = Handle::new(placement.cores.len());
         let mut node = Self { handle: handle.clone(), threads: Vec::new(), _lock: lock };
         for (shard, &core) in shards.into_iter().zip(&placement.cores) {
             let buffer_pool_bytes = options.budget.buffer_pool_bytes;
             let thread = ShardOptions { id: shard.id(), core: Some(core), buffer_pool_bytes, helpers: helpers.clone() };
-            node.threads.push(start_shard(thread, || shard.run(Disk::real(GateLimits::default())))?);
+            node.threads.push(start_shard(thread, move || shard.run(Disk::real(gate)))?);
         }
         let booted =
             node.handle.visit(ShardId(0), |resident| async move { boot(&handle, &resident.disk, options).await });

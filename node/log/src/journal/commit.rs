@@ -72,7 +72,7 @@ impl Header {
 }
 
 fn checksum_of(commit: &[u8]) -> u32 {
-    crc32c::crc32c_append(crc32c::crc32c(&commit[..CHECKED_BYTES]), &commit[HEADER_BYTES..])
+    firn_checksum::crc32c_append(firn_checksum::crc32c(&commit[..CHECKED_BYTES]), &commit[HEADER_BYTES..])
 }
 
 /// The checksum of a header and its payload, if it holds.

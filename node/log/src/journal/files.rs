@@ -19,8 +19,9 @@ pub(crate) struct Files {
     pub file_bytes: u64,
     disk: Disk,
     directory: PathBuf,
-    /// More spare files than this are removed, not recycled.
-    max_spares: u64,
+    /// The files that one round from checkpoint to checkpoint takes. They are made at the start, as writing one later
+    /// would slow the commits around it, and spares beyond that count are removed.
+    wanted: u64,
     /// The files `oldest..end` exist. Those before `needed` can go.
     oldest: Cell<u64>,
     needed: Cell<u64>,
@@ -39,7 +40,7 @@ impl Files {
             file_bytes,
             disk,
             directory,
-            max_spares: cycle_bytes.div_ceil(file_bytes) + AHEAD,
+            wanted: cycle_bytes.div_ceil(file_bytes) + AHEAD,
             oldest: Cell::new(0),
             needed: Cell::new(0),
             in_use: Cell::new(0),
@@ -76,10 +77,13 @@ impl Files {
     /// Runs for as long as the shard does. `is_full` says whether spare files should give way to other needs.
     pub async fn run(&self, is_full: impl Fn() -> bool, on_shortage: impl Fn(&DiskError)) {
         let has_used = || self.oldest.get() < self.needed.get() || !self.inherited.borrow().is_empty();
-        let is_short = || self.end.get() <= self.in_use.get() + if is_full() { 0 } else { AHEAD };
+        let is_short = || {
+            let is_below_wanted = self.spares() < AHEAD || self.end.get() - self.oldest.get() < self.wanted;
+            self.end.get() <= self.in_use.get() || (is_below_wanted && !is_full())
+        };
         loop {
             self.changed.until(|| has_used() || is_short()).await;
-            let keep = || self.spares() < if is_full() { AHEAD } else { self.max_spares };
+            let keep = || self.spares() < if is_full() { AHEAD } else { self.wanted };
             let step = || async {
                 let inherited = self.inherited.borrow().last().cloned();
                 if self.oldest.get() < self.needed.get() {

@@ -57,7 +57,7 @@ impl Root {
 
     /// Held until the file is dropped, or its process dies.
     pub fn lock_key(&self, key: &str) -> Outcome<File> {
-        self.lock(&(crc32c::crc32c(key.as_bytes()) % KEY_LOCKS).to_string(), File::lock)
+        self.lock(&(firn_checksum::crc32c(key.as_bytes()) % KEY_LOCKS).to_string(), File::lock)
     }
 
     pub fn lock(&self, name: &str, take: fn(&File) -> io::Result<()>) -> Outcome<File> {

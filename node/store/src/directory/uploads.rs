@@ -70,7 +70,7 @@ pub(super) fn complete(root: &Root, upload: &Upload, parts: &[Part], watchdog: &
         let mut crc32c = 0;
         for start in (0..part.size_bytes).step_by(STEP_BYTES) {
             let step = opened.read(start..part.size_bytes.min(start + STEP_BYTES as u64), watchdog)?;
-            crc32c = crc32c::crc32c_append(crc32c, &step);
+            crc32c = firn_checksum::crc32c_append(crc32c, &step);
             staged.append(&step)?;
         }
         if crc32c != part.crc32c {

@@ -58,7 +58,7 @@ impl Chunk {
     /// Checks every frame of a local extent, and describes it as the chunk at `position`. The error is for a person.
     pub fn seal(extent: &Extent, bytes: Bytes, position: u64) -> Result<Self, String> {
         let size_bytes = u32::try_from(bytes.len()).map_err(|_| "a batch is larger than 4 GiB")?;
-        let checksum = crc32c::crc32c(&bytes);
+        let checksum = firn_checksum::crc32c(&bytes);
         let Verified { frames, fault } = Verified::check(bytes, extent.offsets.clone());
         if let Some((place, error)) = fault {
             return Err(format!("{error}, at byte {}", extent.positions.start + place as u64));
@@ -82,7 +82,7 @@ impl Chunk {
         let failed = |reason: &dyn std::fmt::Display| {
             format!("in the chunk of offsets {} to {}, {reason}", self.base_offset, self.end_offset.0 - 1)
         };
-        if crc32c::crc32c(&stored) != self.checksum {
+        if firn_checksum::crc32c(&stored) != self.checksum {
             return Err(failed(&"the checksum does not match"));
         }
         if (self.codec, self.key) != (PLAIN, PLAIN) {
