@@ -1,15 +1,17 @@
 //! The `consume` command.
 
+use std::fmt;
 use std::num::NonZeroU64;
 use std::str::FromStr;
-use std::sync::atomic::AtomicBool;
 
 use firn_settings::{Millis, Size};
 
 use crate::client::{Cluster, Landmark};
 use crate::consumer::{Consumer, DEFAULT_FETCH_BYTES, Reading, check_fetch_bytes};
 use crate::error::require;
+use crate::meter::{Clock, Meter};
 use crate::report::{Row, Span};
+use crate::signals::Signals;
 use crate::{Error, Progress, Report, Target};
 
 /// Where in each partition to begin.
@@ -28,6 +30,16 @@ impl FromStr for Start {
             "earliest" => Ok(Self::Earliest),
             "latest" => Ok(Self::Latest),
             offset => offset.parse().map(Self::Offset).map_err(|_| "expected earliest, latest or an offset"),
+        }
+    }
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Earliest => f.write_str("earliest"),
+            Self::Latest => f.write_str("latest"),
+            Self::Offset(offset) => offset.fmt(f),
         }
     }
 }
@@ -73,19 +85,21 @@ pub fn consume(target: &Target, options: &ConsumeOptions, progress: Progress) ->
         };
         let complaint = format!("partition {partition} can be read from offsets {first} to {end}, not from {start}");
         require((first..=end).contains(&start), &complaint)?;
-        ranges.push(start..if follows { u64::MAX } else { end });
+        ranges.push((partition, start..if follows { u64::MAX } else { end }));
     }
 
     let records = records.map(NonZeroU64::get);
-    let expected = if follows { records } else { Some(ranges.iter().map(|range| range.end - range.start).sum()) };
+    let expected = if follows { records } else { Some(ranges.iter().map(|(_, range)| range.end - range.start).sum()) };
     let (id, label, span) = match from {
         Start::Latest => ("tail", "tail reads", Span::DueToRead),
         _ => ("read", "reads (source unknown)", Span::Fetch),
     };
-    let duration = duration.map(Millis::duration);
-    let reading = Reading { topic, ranges, records, duration, fetch_bytes, span, sole_writer: None };
     let bar = progress.step("Consuming", expected);
-    let tally = Consumer::new(reading).run(&mut cluster, &bar, &AtomicBool::new(false))?;
+    let mut meter = Meter::new(Clock::starting_now());
+    let deadline = duration.map(|duration| meter.clock.start + duration.duration());
+    let reading = Reading { records, deadline, ..Reading::new(topic, ranges, fetch_bytes, span) };
+    Consumer::new(reading, &mut meter, &Signals::default()).run(&mut cluster, &bar)?;
+    let tally = meter.measured;
 
     let row = Row::new(id, label, span, &tally);
     let note = format!("{} records were read and verified in {:.2} s.", row.records, row.seconds);

@@ -8,15 +8,33 @@ const NS_PER_SECOND: u128 = 1_000_000_000;
 
 /// An open-loop schedule: record `n` is due `n / rate` after the start, however the broker behaves.
 ///
-/// Each time is computed from the index, so rounding never accumulates.
+/// Each time is computed from the index, so rounding never accumulates. Indexes count the records of one lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     pub start: Instant,
     pub records_per_second: NonZeroU64,
+    pub lane: Lane,
+}
+
+/// One thread's share of some work: every `count`th piece, beginning with piece `index`.
+#[derive(Clone, Copy, Debug)]
+pub struct Lane {
+    pub index: u64,
+    pub count: u64,
+}
+
+impl Lane {
+    pub const ONLY: Self = Self { index: 0, count: 1 };
+
+    /// How many of the first `pieces` pieces are this lane's.
+    pub fn share(self, pieces: u64) -> u64 {
+        pieces.saturating_sub(self.index).div_ceil(self.count)
+    }
 }
 
 impl Schedule {
     pub fn due_at(&self, index: u64) -> Instant {
+        let index = index.saturating_mul(self.lane.count).saturating_add(self.lane.index);
         let offset_ns = (u128::from(index) * NS_PER_SECOND).div_ceil(self.records_per_second.get().into());
         self.start + Duration::from_nanos(offset_ns.try_into().unwrap_or(u64::MAX))
     }
@@ -24,7 +42,12 @@ impl Schedule {
     /// How many records are due at or before `now`.
     pub fn due_by(&self, now: Instant) -> u64 {
         now.checked_duration_since(self.start)
-            .map_or(0, |elapsed| records_in(elapsed, self.records_per_second).saturating_add(1))
+            .map_or(0, |elapsed| self.lane.share(records_in(elapsed, self.records_per_second).saturating_add(1)))
+    }
+
+    /// How many records are due before `end`.
+    pub fn due_before(&self, end: Instant) -> u64 {
+        self.due_by(end - Duration::from_nanos(1))
     }
 }
 
@@ -32,6 +55,22 @@ impl Schedule {
 pub fn records_in(span: Duration, records_per_second: NonZeroU64) -> u64 {
     let records = span.as_nanos().saturating_mul(records_per_second.get().into()) / NS_PER_SECOND;
     records.try_into().unwrap_or(u64::MAX)
+}
+
+/// Holds a reader to a number of bytes a second.
+#[derive(Debug)]
+pub struct Throttle {
+    pub bytes_per_second: f64,
+    /// When the next fetch may leave.
+    pub open_at: Instant,
+}
+
+impl Throttle {
+    /// A stall is made up for, but by no more than a second's worth.
+    pub fn spend(&mut self, bytes: u64, now: Instant) {
+        let earliest = now.checked_sub(Duration::from_secs(1)).unwrap_or(now);
+        self.open_at = self.open_at.max(earliest) + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
+    }
 }
 
 /// `instant` as nanoseconds since 1970.
@@ -71,7 +110,19 @@ mod tests {
     use super::*;
 
     fn schedule(records_per_second: u64) -> Schedule {
-        Schedule { start: Instant::now(), records_per_second: NonZeroU64::new(records_per_second).unwrap() }
+        Schedule {
+            start: Instant::now(),
+            records_per_second: NonZeroU64::new(records_per_second).unwrap(),
+            lane: Lane::ONLY,
+        }
+    }
+
+    #[test]
+    fn lanes_take_the_records_of_one_schedule_in_turn() {
+        let whole = schedule(1_000);
+        let lanes = [0, 1, 2].map(|index| Schedule { lane: Lane { index, count: 3 }, ..whole });
+        assert_eq!(lanes[2].due_at(5), whole.due_at(17));
+        assert_eq!(lanes.map(|lane| lane.due_before(whole.start + Duration::from_secs(1))), [334, 333, 333]);
     }
 
     #[test]

@@ -6,9 +6,11 @@ use firn_settings::Millis;
 
 use crate::client::Cluster;
 use crate::error::require;
-use crate::pacing::records_in;
+use crate::meter::Clock;
+use crate::pacing::{Lane, records_in};
 use crate::producer::{Load, Producer};
 use crate::report::{Row, Span};
+use crate::signals::Signals;
 use crate::{Error, Progress, Report, Shape, Target};
 
 const DEFAULT_DURATION: Millis = Millis(10_000);
@@ -41,21 +43,16 @@ pub fn produce(target: &Target, options: &ProduceOptions, progress: Progress) ->
     let duration = options.duration.or(options.records.is_none().then_some(DEFAULT_DURATION)).map(Millis::duration);
     require(duration.is_none_or(|duration| !duration.is_zero()), "--duration must be above 0")?;
     let records = options.records.map(NonZeroU64::get);
-    let load = match options.rate {
-        // Every record that falls due within the duration is sent, however late: dropping them would hide a stall.
-        Some(rate) => {
-            let due = duration.map(|duration| records_in(duration, rate).max(1));
-            Load { rate: Some(rate), records: due.into_iter().chain(records).min(), duration: None }
-        }
-        None => Load { rate: None, records, duration },
-    };
+    let load = Load { rate: options.rate, records, duration };
+    let due = duration.zip(options.rate).map(|(duration, rate)| records_in(duration, rate));
 
     let mut cluster = Cluster::connect(target)?;
     if !cluster.has_topic(&options.topic)? {
         cluster.create_topic(&options.topic, options.partitions, &[])?;
     }
-    let mut producer = Producer::new(&mut cluster, &options.topic, options.shape)?;
-    let tally = producer.run(&mut cluster, load, &progress.step("Producing", load.records))?;
+    let mut producer = Producer::new(&mut cluster, &options.topic, &options.shape.into(), Lane::ONLY)?;
+    let bar = progress.step("Producing", due.into_iter().chain(records).min());
+    let tally = producer.run(&mut cluster, load, Clock::starting_now(), &Signals::default(), &bar)?.measured;
 
     let row = match options.rate {
         Some(_) => Row::new("append", "appends, paced", Span::DueToAck, &tally),

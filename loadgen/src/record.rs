@@ -2,10 +2,14 @@
 //!
 //! After a header, the content is a pseudo-random stream seeded by every header field and the length. So no
 //! compressor shrinks it, a reader needs no copy of what was written, and a change anywhere shows as wrong content.
+//! In a compressible value, each piece of the stream is written four times.
 
 use crate::Finding;
 
 const MAGIC: [u8; 4] = *b"flg1";
+const COMPRESSIBLE_MAGIC: [u8; 4] = *b"flgc";
+const PIECE_BYTES: usize = 32;
+const PIECE_COPIES: usize = 4;
 const HEADER_BYTES: usize = 32;
 
 /// The header, and enough content to expose a change to it.
@@ -29,23 +33,36 @@ impl Identity {
     /// Fills `value`, which holds at least [`RECORD_BYTES_MIN`].
     pub fn write(&self, value: &mut [u8]) {
         let mut stream = self.stream(value.len());
-        let (header, content) = value.split_at_mut(HEADER_BYTES);
-        header[..4].copy_from_slice(&MAGIC);
-        header[4..8].copy_from_slice(&self.partition.to_le_bytes());
-        header[8..16].copy_from_slice(&self.writer.0.to_le_bytes());
-        header[16..24].copy_from_slice(&self.sequence.to_le_bytes());
-        header[24..].copy_from_slice(&self.due_unix_ns.to_le_bytes());
-
-        let (words, rest) = content.as_chunks_mut();
+        let (words, rest) = self.write_header(MAGIC, value).as_chunks_mut();
         for word in words {
             *word = stream.next_word().to_le_bytes();
         }
         rest.copy_from_slice(&stream.next_word().to_le_bytes()[..rest.len()]);
     }
 
-    /// The identity in `value`, if every byte is as [`Identity::write`] left it.
+    /// Like [`Identity::write`], with content that compresses to about a quarter.
+    pub fn write_compressible(&self, value: &mut [u8]) {
+        let mut stream = self.stream(value.len());
+        for block in self.write_header(COMPRESSIBLE_MAGIC, value).chunks_mut(PIECE_BYTES * PIECE_COPIES) {
+            block.copy_from_slice(&stream.next_block()[..block.len()]);
+        }
+    }
+
+    /// Returns the room for the content.
+    fn write_header<'a>(&self, magic: [u8; 4], value: &'a mut [u8]) -> &'a mut [u8] {
+        let (header, content) = value.split_at_mut(HEADER_BYTES);
+        header[..4].copy_from_slice(&magic);
+        header[4..8].copy_from_slice(&self.partition.to_le_bytes());
+        header[8..16].copy_from_slice(&self.writer.0.to_le_bytes());
+        header[16..24].copy_from_slice(&self.sequence.to_le_bytes());
+        header[24..].copy_from_slice(&self.due_unix_ns.to_le_bytes());
+        content
+    }
+
+    /// The identity in `value`, if every byte is as it was written.
     pub fn read(value: &[u8]) -> Result<Self, Finding> {
-        if value.len() < RECORD_BYTES_MIN || !value.starts_with(&MAGIC) {
+        let is_compressible = value.starts_with(&COMPRESSIBLE_MAGIC);
+        if value.len() < RECORD_BYTES_MIN || !(is_compressible || value.starts_with(&MAGIC)) {
             return Err(Finding::Foreign);
         }
         let (header, content) = value.split_at(HEADER_BYTES);
@@ -58,6 +75,10 @@ impl Identity {
         };
 
         let mut stream = identity.stream(value.len());
+        if is_compressible {
+            let intact = content.chunks(PIECE_BYTES * PIECE_COPIES).all(|block| stream.next_block().starts_with(block));
+            return if intact { Ok(identity) } else { Err(Finding::Content) };
+        }
         let (words, rest) = content.as_chunks();
         let mut difference = 0;
         for word in words {
@@ -79,6 +100,13 @@ impl Identity {
 struct Stream(u64);
 
 impl Stream {
+    fn next_block(&mut self) -> [u8; PIECE_BYTES * PIECE_COPIES] {
+        let piece: [_; PIECE_BYTES / 8] = std::array::from_fn(|_| self.next_word().to_le_bytes());
+        let mut block = [0; PIECE_BYTES * PIECE_COPIES];
+        block.as_chunks_mut::<PIECE_BYTES>().0.iter_mut().for_each(|copy| copy.copy_from_slice(piece.as_flattened()));
+        block
+    }
+
     #[inline(always)]
     fn next_word(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -130,6 +158,21 @@ mod tests {
 
         let neighbour = value(Identity { sequence: 12, ..IDENTITY }, 96);
         assert_eq!(Identity::read(&[&whole[..64], &neighbour[64..]].concat()), Err(Finding::Content));
+    }
+
+    #[test]
+    fn a_compressible_value_shrinks_and_is_checked_as_closely() {
+        let mut value = vec![0; 4001];
+        IDENTITY.write_compressible(&mut value);
+        assert_eq!(Identity::read(&value), Ok(IDENTITY));
+        let mut builder = BatchBuilder::new(Codec::Lz4);
+        builder.push(0, None, Some(&value), &[]);
+        assert!((1000..1400).contains(&builder.finish().len()));
+        for index in 0..value.len() {
+            value[index] ^= 1;
+            assert!(Identity::read(&value).is_err(), "byte {index}");
+            value[index] ^= 1;
+        }
     }
 
     #[test]

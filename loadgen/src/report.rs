@@ -1,66 +1,37 @@
 //! What a run measured, as a table or as JSON.
 
 use std::fmt;
-use std::time::Duration;
 
-use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-/// What one producer or consumer has moved, and how long each piece took.
-#[derive(Clone, Debug)]
-pub(crate) struct Tally {
-    pub records: u64,
-    /// Whole batches, as they are on the wire.
-    pub bytes: u64,
-    pub elapsed: Duration,
-    pub retries: u64,
-    latencies_ns: Histogram<u64>,
-}
-
-impl Default for Tally {
-    fn default() -> Self {
-        let latencies_ns = Histogram::new(3).expect("three digits are supported");
-        Self { records: 0, bytes: 0, elapsed: Duration::ZERO, retries: 0, latencies_ns }
-    }
-}
-
-impl Tally {
-    /// Records `count` samples of one latency.
-    pub fn sample(&mut self, latency: Duration, count: u64) {
-        let latency_ns = latency.as_nanos().min(1 << 62) as u64;
-        self.latencies_ns.record_n(latency_ns, count).expect("the histogram grows to fit");
-    }
-
-    /// Adds a run that came after this one.
-    pub fn extend(&mut self, later: &Self) {
-        self.records += later.records;
-        self.bytes += later.bytes;
-        self.elapsed += later.elapsed;
-        self.retries += later.retries;
-        self.latencies_ns.add(&later.latencies_ns).expect("the histogram grows to fit");
-    }
-}
+use crate::meter::Tally;
 
 /// What a latency sample spans.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Span {
     /// From when a record was due until it was acknowledged.
     DueToAck,
     /// From when a record was made until it was acknowledged. With no rate there is no due time.
     SendToAck,
+    /// From when a record was due, or made if there is no rate, until the socket took it. For `acks=0`.
+    DueToSend,
     /// From when a record was due until a reader had it.
     DueToRead,
     /// From sending a fetch until the last byte of a reply that holds records.
     Fetch,
+    /// From when a jump to an offset was due until the last byte of the first reply that holds records.
+    FirstRecord,
 }
 
 impl Span {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::DueToAck => "due to ack",
             Self::SendToAck => "send to ack",
             Self::DueToRead => "due to read",
+            Self::DueToSend => "due to send",
+            Self::FirstRecord => "first record",
             Self::Fetch => "one fetch",
         }
     }
@@ -177,6 +148,8 @@ impl fmt::Display for Report {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

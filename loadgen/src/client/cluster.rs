@@ -68,6 +68,8 @@ pub struct Cluster {
     topics: BTreeMap<String, (TopicId, usize)>,
     /// Left by the last piece of work, for the next.
     spare_route: Option<Route>,
+    /// How many connections a route has to each leader.
+    clients: usize,
 }
 
 impl Cluster {
@@ -91,7 +93,15 @@ impl Cluster {
             controller_id: -1,
             topics: BTreeMap::new(),
             spare_route: None,
+            clients: 1,
         })
+    }
+
+    /// From now on, routes have a connection to each leader for each of so many clients.
+    pub fn set_clients(&mut self, clients: usize) {
+        if std::mem::replace(&mut self.clients, clients) != clients {
+            self.spare_route = None;
+        }
     }
 
     pub fn has_topic(&mut self, topic: &str) -> Result<bool, Error> {
@@ -215,7 +225,7 @@ impl Cluster {
             let leaderless = || Fault::Transient(format!("partition {index} of {topic:?} has no leader"));
             leaders.push(self.brokers.get(&partition.leader_id).ok_or_else(leaderless)?.as_str());
         }
-        Route::open(topic, topic_id, &leaders, self.timeout)
+        Route::open(topic, topic_id, &leaders, self.clients, self.timeout)
     }
 
     /// Fresh metadata of `topic`, if it exists. Refreshes the list of brokers too.

@@ -47,6 +47,8 @@ pub struct Connection {
     versions: ApiVersionsResponse,
     next_correlation_id: i32,
     outbox: VecDeque<Bytes>,
+    /// When the outbox was last given something while empty.
+    outbox_since: Instant,
     /// Begins with the size of a reply, and has room for all of it once that size is known.
     inbox: Vec<u8>,
     /// Requests whose replies have not been taken, oldest first.
@@ -71,12 +73,13 @@ impl Connection {
             versions: ApiVersionsResponse::default(),
             next_correlation_id: 0,
             outbox: VecDeque::new(),
+            outbox_since: Instant::now(),
             inbox: Vec::with_capacity(INBOX_BYTES),
             asked: VecDeque::new(),
             replies: VecDeque::new(),
         };
         // Every broker speaks version 0, and it says all that is needed.
-        connection.send_version(&ApiVersionsRequest::default(), 0)?;
+        connection.send_version(&ApiVersionsRequest::default(), 0, true)?;
         let versions: ApiVersionsResponse = connection.wait_for_reply()?;
         Fault::check(versions.error_code, None, format_args!("learn the versions of {address}"))?;
         connection.versions = versions;
@@ -89,7 +92,12 @@ impl Connection {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.asked.is_empty()
+        self.asked.is_empty() && self.is_flushed()
+    }
+
+    /// Whether the socket has taken all that was sent.
+    pub fn is_flushed(&self) -> bool {
+        self.outbox.is_empty()
     }
 
     /// Sends a request on an idle connection, and waits for the reply.
@@ -100,10 +108,18 @@ impl Connection {
 
     /// Writes as much of a request as the socket takes. [`wait`] writes the rest.
     pub fn send<R: Request>(&mut self, request: &R) -> Result<(), Fault> {
-        let version = self.version::<R>().ok_or_else(|| {
+        self.send_version(request, self.shared_version::<R>()?, true)
+    }
+
+    /// Sends a request that the broker does not answer.
+    pub fn send_one_way<R: Request>(&mut self, request: &R) -> Result<(), Fault> {
+        self.send_version(request, self.shared_version::<R>()?, false)
+    }
+
+    fn shared_version<R: Request>(&self) -> Result<i16, Error> {
+        self.version::<R>().ok_or_else(|| {
             Error::CannotRun(format!("{} speaks none of versions {:?} of {}", self.address, R::VERSIONS, R::KEY))
-        })?;
-        self.send_version(request, version)
+        })
     }
 
     /// The reply to the oldest request, and when it arrived, if it has.
@@ -118,15 +134,22 @@ impl Connection {
         Ok(Some((reply.map_err(|error| self.garbled(format_args!("its reply to {}: {error}", asked.key)))?, at)))
     }
 
-    fn send_version<R: Request>(&mut self, request: &R, version: i16) -> Result<(), Fault> {
+    fn send_version<R: Request>(&mut self, request: &R, version: i16, is_answered: bool) -> Result<(), Fault> {
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.wrapping_add(1);
         let frame = encode_request(correlation_id, version, CLIENT_ID, request)
             .map_err(|error| Error::CannotRun(format!("cannot encode {}: {error}", R::KEY)))?;
         let was_blocked = !self.outbox.is_empty();
         self.outbox.extend(frame);
-        self.asked.push_back(Asked { correlation_id, key: R::KEY, version, at: Instant::now() });
-        if was_blocked { Ok(()) } else { self.write() }
+        let at = Instant::now();
+        if is_answered {
+            self.asked.push_back(Asked { correlation_id, key: R::KEY, version, at });
+        }
+        if was_blocked {
+            return Ok(());
+        }
+        self.outbox_since = at;
+        self.write()
     }
 
     fn wait_for_reply<R: Response>(&mut self) -> Result<R, Fault> {
@@ -199,6 +222,12 @@ impl Connection {
         self.asked.get(self.replies.len())
     }
 
+    /// When the oldest request that is unanswered or unwritten times out.
+    fn deadline(&self) -> Option<Instant> {
+        let unwritten = (!self.is_flushed()).then_some(self.outbox_since);
+        Some(self.oldest_unanswered().map(|asked| asked.at).or(unwritten)? + self.timeout)
+    }
+
     fn lost(&self, why: impl Display) -> Fault {
         Fault::Transient(format!("lost the connection to {}: {why}", self.address))
     }
@@ -214,7 +243,7 @@ impl Connection {
 pub fn wait(connections: &mut [Connection], until: Option<Instant>) -> Result<(), Fault> {
     let now = Instant::now();
     let deadlines = connections.iter().filter_map(|connection| match connection.replies.is_empty() {
-        true => connection.oldest_unanswered().map(|asked| asked.at + connection.timeout),
+        true => connection.deadline(),
         false => Some(now),
     });
     let sleep = deadlines.chain(until).min().map(|deadline| deadline.saturating_duration_since(now));
@@ -224,14 +253,17 @@ pub fn wait(connections: &mut [Connection], until: Option<Instant>) -> Result<()
         true => PollFlags::IN,
         false => PollFlags::IN | PollFlags::OUT,
     };
-    let mut polled: Vec<_> = connections.iter().map(|each| PollFd::new(&each.socket, interest(each))).collect();
+    // The kernel's work grows with the sockets that it watches, and an idle one has nothing to say.
+    let busy = connections.iter().filter(|each| !each.is_idle());
+    let mut polled: Vec<_> = busy.map(|each| PollFd::new(&each.socket, interest(each))).collect();
     match poll(&mut polled, sleep.as_ref()) {
         Ok(_) | Err(Errno::INTR) => {}
         Err(error) => return Err(Error::Failed(format!("cannot wait for the sockets: {error}")).into()),
     }
     let events: Vec<_> = polled.iter().map(PollFd::revents).collect();
 
-    for (connection, events) in connections.iter_mut().zip(events) {
+    let now = Instant::now();
+    for (connection, events) in connections.iter_mut().filter(|each| !each.is_idle()).zip(events) {
         if !events.difference(PollFlags::OUT).is_empty() {
             connection.read()?;
         }
@@ -239,8 +271,10 @@ pub fn wait(connections: &mut [Connection], until: Option<Instant>) -> Result<()
             connection.write()?;
         }
         let Connection { address, timeout, .. } = &*connection;
-        if let Some(asked) = connection.oldest_unanswered().filter(|asked| asked.at.elapsed() >= *timeout) {
-            return Err(Fault::Transient(format!("{address} did not answer {} within {timeout:?}", asked.key)));
+        if connection.deadline().is_some_and(|deadline| now >= deadline) {
+            let what =
+                connection.oldest_unanswered().map_or("take a request".into(), |asked| format!("answer {}", asked.key));
+            return Err(Fault::Transient(format!("{address} did not {what} within {timeout:?}")));
         }
     }
     Ok(())

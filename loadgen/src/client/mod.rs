@@ -6,8 +6,9 @@ mod cluster;
 mod connection;
 mod fault;
 mod route;
+mod session;
 
 pub use cluster::{Cluster, Landmark, ProducerId, Target};
 pub use connection::open_socket;
 pub use fault::Fault;
-pub use route::{Fetched, Route};
+pub use route::{FetchLimits, Fetched, Route};

@@ -1,7 +1,8 @@
 //! Names each row by what is known about it, and no more.
 
 use super::counters::{Counters, Source};
-use crate::report::{Row, Span, Tally};
+use crate::meter::Tally;
+use crate::report::{Row, Span};
 
 /// A row of reads that were aimed at `aim`. `counted` is how the node's counters grew meanwhile, if it has any.
 pub fn read_row(aim: Source, tally: &Tally, counted: Option<Counters>) -> Row {

@@ -6,7 +6,6 @@ mod layout;
 mod options;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,10 +17,12 @@ use self::layout::Layout;
 pub use self::options::TiersOptions;
 use crate::client::{Cluster, Landmark};
 use crate::consumer::{Consumer, Reading};
-use crate::pacing::records_in;
+use crate::meter::{Clock, Meter, Tally};
+use crate::pacing::{Lane, records_in};
 use crate::producer::{Load, Producer};
 use crate::record::WriterId;
-use crate::report::{Row, Span, Tally};
+use crate::report::{Row, Span};
+use crate::signals::Signals;
 use crate::{Error, Progress, Report, Target};
 
 /// The topic is left for inspection, and empties itself after a day.
@@ -42,7 +43,7 @@ pub fn tiers(target: &Target, options: &TiersOptions, progress: Progress) -> Res
     let layout = Layout::new(options, page.as_ref().map(MetricsPage::caches).transpose()?);
     let topic = options.topic.clone().unwrap_or_else(|| format!("firn-tiers-{:08x}", fastrand::u32(..)));
     create_topic(&mut cluster, &topic, options, &layout)?;
-    let mut producer = Producer::new(&mut cluster, &topic, options.shape)?;
+    let mut producer = Producer::new(&mut cluster, &topic, &options.shape.into(), Lane::ONLY)?;
 
     let run = Run { target, options, topic: &topic, writer: producer.writer(), layout, page, progress };
     let fill = run.fill(&mut cluster, &mut producer)?;
@@ -86,7 +87,7 @@ impl Run<'_> {
     fn fill(&self, cluster: &mut Cluster, producer: &mut Producer) -> Result<Row, Error> {
         let load = Load { rate: None, records: Some(self.layout.total_records), duration: None };
         let bar = self.progress.step("Filling the topic", load.records);
-        let (tally, counted) = self.counting(|| producer.run(cluster, load, &bar))?;
+        let (tally, counted) = self.counting(|| self.append(cluster, producer, load, &bar))?;
         Ok(append_row(false, &tally, counted))
     }
 
@@ -165,17 +166,19 @@ impl Run<'_> {
         let load = Load { rate: Some(self.options.rate), records: Some(records), duration: None };
         let start = self.layout.total_records;
         let bar = self.progress.step("Appending and following the tail", Some(records));
-        let follower = self.consumer(start..start.saturating_add(records), Span::DueToRead);
+        let range = start..start.saturating_add(records);
         let mut follower_cluster = Cluster::connect(self.target)?;
         // Both are connected before the first record is due.
         follower_cluster.prepare(self.topic)?;
-        let cancelled = AtomicBool::new(false);
+        cluster.prepare(self.topic)?;
+        let signals = Signals::default();
 
         let ((appended, followed), counted) = self.counting(|| {
             thread::scope(|scope| {
-                let following = scope.spawn(|| follower.run(&mut follower_cluster, &ProgressBar::hidden(), &cancelled));
-                let appended = producer.run(cluster, load, &bar);
-                cancelled.store(appended.is_err(), Ordering::Relaxed);
+                let following = scope.spawn(|| {
+                    self.consume(&mut follower_cluster, range, Span::DueToRead, &signals, &ProgressBar::hidden())
+                });
+                let appended = signals.cancel_on_error(self.append(cluster, producer, load, &bar));
                 let followed = following.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 Ok((appended?, followed?))
             })
@@ -204,19 +207,31 @@ impl Run<'_> {
     }
 
     fn read(&self, cluster: &mut Cluster, range: Range<u64>, bar: &ProgressBar) -> Result<Tally, Error> {
-        self.consumer(range, Span::Fetch).run(cluster, bar, &AtomicBool::new(false))
+        self.consume(cluster, range, Span::Fetch, &Signals::default(), bar)
     }
 
-    fn consumer(&self, range: Range<u64>, span: Span) -> Consumer<'_> {
-        Consumer::new(Reading {
-            topic: self.topic,
-            ranges: vec![range],
-            records: None,
-            duration: None,
-            fetch_bytes: self.options.fetch_bytes,
-            span,
-            sole_writer: Some(self.writer),
-        })
+    fn consume(
+        &self,
+        cluster: &mut Cluster,
+        range: Range<u64>,
+        span: Span,
+        signals: &Signals,
+        bar: &ProgressBar,
+    ) -> Result<Tally, Error> {
+        let reading = Reading::new(self.topic, vec![(0, range)], self.options.fetch_bytes, span);
+        let mut meter = Meter::new(Clock::starting_now());
+        Consumer::new(Reading { sole_writer: Some(self.writer), ..reading }, &mut meter, signals).run(cluster, bar)?;
+        Ok(meter.measured)
+    }
+
+    fn append(
+        &self,
+        cluster: &mut Cluster,
+        producer: &mut Producer,
+        load: Load,
+        bar: &ProgressBar,
+    ) -> Result<Tally, Error> {
+        Ok(producer.run(cluster, load, Clock::starting_now(), &Signals::default(), bar)?.measured)
     }
 
     fn offset(&self, cluster: &mut Cluster, landmark: Landmark) -> Result<u64, Error> {

@@ -1,0 +1,150 @@
+//! The command line of the load generator.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use serde::Serialize;
+
+use crate::output::hlog::interval_log;
+use crate::workload::Workload;
+use crate::{ConsumeOptions, Error, ProduceOptions, Progress, Target, TiersOptions};
+
+/// Measures a Kafka-protocol broker, and verifies every record that it reads back.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 success, 1 a finding or a failed run, 2 wrong usage or could not run.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the report as JSON
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    /// Show no progress
+    #[arg(long, global = true, help_heading = "Output")]
+    quiet: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a workload of producers and readers
+    Run {
+        #[command(flatten)]
+        choice: Choice,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print a workload as TOML
+    Show(Choice),
+    /// Write self-verifying records, at a set rate or flat out
+    Produce(ProduceOptions),
+    /// Read records back, checking content, order, gaps and duplicates
+    Consume(ConsumeOptions),
+    /// Fill a tiered topic, and measure appends and reads of each tier
+    Tiers(TiersOptions),
+}
+
+#[derive(Args)]
+struct Choice {
+    /// A TOML file, or one of bulk, small, steady, wide, catch-up, random and mixed
+    workload: String,
+    /// Change a key of the workload, as in producers.rate=20000 or readers.tail.count=1
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Choice {
+    fn load(&self) -> Result<Workload, Error> {
+        Workload::load(&self.workload, &self.set)
+    }
+}
+
+#[derive(Args)]
+struct Output {
+    /// Write report.json, report.html and any interval logs into this directory, replacing those that are there
+    #[arg(long = "output", value_name = "DIR", help_heading = "Output")]
+    directory: Option<PathBuf>,
+}
+
+impl Output {
+    /// Called before a run, so that a wrong path does not cost its result.
+    fn prepare(&self) -> Result<(), Error> {
+        let Some(directory) = &self.directory else { return Ok(()) };
+        fs::create_dir_all(directory).map_err(|error| Error::CannotRun(format!("cannot create {directory:?}: {error}")))
+    }
+
+    fn write<T: AsRef<[u8]>>(&self, name: &str, content: impl FnOnce() -> io::Result<T>) -> Result<(), Error> {
+        let Some(path) = self.directory.as_ref().map(|directory| directory.join(name)) else { return Ok(()) };
+        let written = content().and_then(|content| fs::write(&path, content));
+        written.map_err(|error| Error::Failed(format!("cannot write {path:?}: {error}")))
+    }
+
+    fn write_report(&self, report: &impl Serialize) -> Result<(), Error> {
+        self.write("report.json", || Ok(serde_json::to_string_pretty(report)? + "\n"))
+    }
+}
+
+/// Does what the binary does. The first of `arguments` is the program's name, as in [`std::env::args_os`].
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    match Arguments::try_parse_from(arguments).map(execute) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            let _ = writeln!(io::stderr(), "firn-loadgen: {error}");
+            ExitCode::from(error.exit_status())
+        }
+        Err(usage) => {
+            let _ = usage.print();
+            ExitCode::from(usage.exit_code() as u8)
+        }
+    }
+}
+
+fn execute(Arguments { command, json, quiet, target }: Arguments) -> Result<(), Error> {
+    let progress = if quiet { Progress::Hidden } else { Progress::Stderr };
+    match command {
+        Command::Run { choice, output } => {
+            let workload = choice.load()?;
+            output.prepare()?;
+            let recording = crate::run::record(&target, &workload, progress)?;
+            let printed = print(&recording.report, json);
+            output.write_report(&recording.report)?;
+            output.write("latency.hlog", || interval_log(&recording))?;
+            printed
+        }
+        Command::Show(choice) => {
+            let workload = choice.load()?;
+            if json { print_json(&workload) } else { print_text(&workload.to_toml()?) }
+        }
+        Command::Produce(options) => print(&crate::produce(&target, &options, progress)?, json),
+        Command::Consume(options) => print(&crate::consume(&target, &options, progress)?, json),
+        Command::Tiers(options) => {
+            let report = crate::tiers(&target, &options, progress)?;
+            print(&report, json)?;
+            report
+                .passed()
+                .then_some(())
+                .ok_or_else(|| Error::Failed("the node's counters did not confirm every row".into()))
+        }
+    }
+}
+
+fn print(report: &(impl Serialize + Display), json: bool) -> Result<(), Error> {
+    if json { print_json(report) } else { print_text(&report.to_string()) }
+}
+
+fn print_json(report: &impl Serialize) -> Result<(), Error> {
+    print_text(&serde_json::to_string_pretty(report).map_err(cannot_print)?)
+}
+
+fn print_text(text: &str) -> Result<(), Error> {
+    writeln!(io::stdout(), "{}", text.trim_end()).map_err(cannot_print)
+}
+
+fn cannot_print(error: impl Display) -> Error {
+    Error::Failed(format!("cannot print the report: {error}"))
+}

@@ -1,0 +1,212 @@
+//! The `run` command: connects all the clients of a workload, starts them together, and adds up what they measured.
+
+mod reader;
+mod report;
+mod usage;
+mod verdict;
+
+use std::num::NonZeroU64;
+use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::reader::Reader;
+pub use self::report::{CurvePoint, Generator, Group, Latency, RunReport, SeriesPoint};
+use self::usage::Usage;
+use self::verdict::Crew;
+use crate::client::{Cluster, Landmark};
+use crate::error::require;
+use crate::meter::{Clock, Meter, Second};
+use crate::pacing::{Lane, unix_ns};
+use crate::producer::{Load, Producer};
+use crate::signals::Signals;
+use crate::workload::Workload;
+use crate::{Error, Progress, Target};
+
+/// The clock starts this far ahead for each thread, so that all are running when the first record is due.
+const THREAD_START_TIME: Duration = Duration::from_millis(1);
+
+/// A report, and the histograms behind its time series.
+pub(crate) struct Recording {
+    pub report: RunReport,
+    /// For each group of the report.
+    pub seconds: Vec<Vec<Second>>,
+}
+
+/// Runs a workload, and verifies every record that its readers get.
+pub fn run(target: &Target, workload: &Workload, progress: Progress) -> Result<RunReport, Error> {
+    Ok(record(target, workload, progress)?.report)
+}
+
+pub(crate) fn new_topic_name() -> String {
+    format!("firn-loadgen-{:08x}", fastrand::u32(..))
+}
+
+pub(crate) fn record(target: &Target, workload: &Workload, progress: Progress) -> Result<Recording, Error> {
+    workload.check().map_err(|flaw| Error::CannotRun(flaw.to_string()))?;
+    // Where this is refused, a connection beyond the limit says so.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+
+    let topic = choose_topic(workload)?;
+    let mut warnings = Vec::new();
+    let ends = prepare_topic(target, workload, &topic, &mut warnings).map_err(Error::before_the_run)?;
+    let clients = Clients::connect(target, workload, &topic).map_err(Error::before_the_run)?;
+    let thread_count = (clients.producers.len() + clients.readers.len()) as u32;
+    let clock = Clock { start: Instant::now() + THREAD_START_TIME * thread_count, warmup: workload.warmup.duration() };
+    let partitions = ends.len();
+    let crews = clients.run(workload, clock, ends, progress)?;
+
+    let mut generator = Generator::default();
+    let groups = crews.iter().map(|crew| crew.judge(&mut generator, &mut warnings)).collect();
+    let finished_at = crews.iter().filter_map(|crew| crew.meter.measured_span).map(|(_, last)| last).max();
+    let report = RunReport {
+        name: workload.name.clone(),
+        topic,
+        partitions,
+        bootstrap: target.bootstrap.clone(),
+        workload: workload.clone(),
+        started_unix_ms: unix_ns(clock.start) / 1_000_000,
+        warmup_seconds: clock.warmup.as_secs_f64(),
+        seconds: finished_at.map_or(0.0, |at| (at - clock.measured_from()).as_secs_f64()),
+        groups,
+        generator,
+        warnings,
+    };
+    Ok(Recording { report, seconds: crews.into_iter().map(|crew| crew.meter.seconds).collect() })
+}
+
+fn choose_topic(workload: &Workload) -> Result<String, Error> {
+    if workload.producers.count > 0 {
+        return Ok(workload.topic.name.clone().unwrap_or_else(new_topic_name));
+    }
+    let named: Option<Vec<_>> = workload.reader_groups().map(|(.., readers)| readers.topic.clone()).collect();
+    let topic = workload.topic.name.clone().or_else(|| named?.into_iter().next());
+    topic.ok_or_else(|| Error::CannotRun("a workload without producers needs --set topic.name=NAME".into()))
+}
+
+/// Returns where each partition ends.
+fn prepare_topic(
+    target: &Target,
+    workload: &Workload,
+    topic: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<u64>, Error> {
+    let mut cluster = Cluster::connect(target)?;
+    let (existed, produces) = (cluster.has_topic(topic)?, workload.producers.count > 0);
+    require(existed || produces, &format!("there is no topic {topic:?} to read"))?;
+    if !existed {
+        let settings: Vec<_> =
+            workload.topic.settings.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+        cluster.create_topic(topic, workload.topic.partitions, &settings)?;
+    }
+    let ends = cluster.offsets(topic, Landmark::End)?;
+    if produces && ends.len() != workload.topic.partitions as usize {
+        let (found, wanted) = (ends.len(), workload.topic.partitions);
+        warnings.push(format!("The topic existed with {found} partitions, where the workload asks for {wanted}."));
+    }
+    Ok(ends)
+}
+
+/// One entry for each thread.
+struct Clients<'a> {
+    producers: Vec<(Cluster, Producer)>,
+    /// Each with the index of its group.
+    readers: Vec<(usize, Reader<'a>)>,
+}
+
+impl<'a> Clients<'a> {
+    fn connect(target: &Target, workload: &'a Workload, topic: &'a str) -> Result<Self, Error> {
+        let lanes = |count| (0..count).map(move |index| Lane { index, count });
+        let mut clients = Self { producers: Vec::new(), readers: Vec::new() };
+        for lane in lanes(workload.producers.threads.min(workload.producers.count)) {
+            let mut cluster = Cluster::connect(target)?;
+            let producer = Producer::new(&mut cluster, topic, &workload.producers, lane)?;
+            clients.producers.push((cluster, producer));
+        }
+        for (group, (_, kind, settings)) in workload.reader_groups().enumerate() {
+            let read_topic = settings.topic.as_deref().unwrap_or(topic);
+            let has_producers = read_topic == topic && workload.producers.count > 0;
+            for lane in lanes(settings.count) {
+                clients
+                    .readers
+                    .push((group, Reader::connect(target, read_topic, kind, settings, lane, has_producers)?));
+            }
+        }
+        Ok(clients)
+    }
+
+    fn run(
+        self,
+        workload: &Workload,
+        clock: Clock,
+        mut ends: Vec<u64>,
+        progress: Progress,
+    ) -> Result<Vec<Crew>, Error> {
+        let duration = workload.time_limit();
+        let load = Load {
+            rate: NonZeroU64::new(workload.producers.rate),
+            records: workload.records.map(NonZeroU64::get),
+            duration,
+        };
+        let deadline = duration.map(|duration| clock.measured_from() + duration);
+        let (signals, bar) =
+            (&Signals::default(), &progress.step(&format!("Running {}", workload.name.escape_debug()), None));
+        thread::scope(|scope| {
+            let (mut reading, mut producing) = (Vec::new(), Vec::new());
+            for (group, reader) in self.readers {
+                reading.push((
+                    group,
+                    spawn(scope, "reader", clock, signals, move || reader.run(clock, deadline, signals))?,
+                ));
+            }
+            for (mut cluster, mut producer) in self.producers {
+                let work = move || Ok((producer.run(&mut cluster, load, clock, signals, bar)?, producer, cluster));
+                producing.push(spawn(scope, "producer", clock, signals, work)?);
+            }
+
+            let (mut producers, mut open_connections) = (Crew::producers(&workload.producers, clock), Vec::new());
+            for thread in producing {
+                let ((meter, producer, cluster), usage): ((Meter, Producer, Cluster), _) = join(thread)?;
+                ends.iter_mut().enumerate().for_each(|(partition, end)| *end += producer.written_to(partition));
+                producers.add(meter, usage);
+                // With acks=0, a broker may drop what it has yet to read from a connection that closes.
+                open_connections.push(cluster);
+            }
+            let producers = (workload.producers.count > 0).then_some(producers);
+            if producers.is_some() {
+                signals.final_ends.get_or_init(|| ends);
+            }
+            let crew = |(name, kind, settings)| Crew::readers(name, kind, settings, clock);
+            let mut readers: Vec<_> = workload.reader_groups().map(crew).collect();
+            for (group, thread) in reading {
+                let (meter, usage) = join(thread)?;
+                readers[group].add(meter, usage);
+            }
+            Ok(producers.into_iter().chain(readers).collect())
+        })
+    }
+}
+
+type Worker<'scope, T> = ScopedJoinHandle<'scope, Result<(T, Usage), Error>>;
+
+/// Begins `work` when the clock starts. Its failure ends the run.
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    clock: Clock,
+    signals: &'scope Signals,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'scope,
+) -> Result<Worker<'scope, T>, Error> {
+    let thread = thread::Builder::new().name(name.to_owned()).spawn_scoped(scope, move || {
+        signals.sleep_until(clock.start);
+        let (outcome, usage) = Usage::of(work);
+        Ok((signals.cancel_on_error(outcome)?, usage))
+    });
+    signals.cancel_on_error(thread.map_err(|error| Error::CannotRun(format!("cannot start a {name}: {error}"))))
+}
+
+fn join<T>(worker: Worker<T>) -> Result<(T, Usage), Error> {
+    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
