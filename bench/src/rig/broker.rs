@@ -1,0 +1,157 @@
+//! A blocking Kafka client for setting rows up, and for the single requests that are timed. It generates no load.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, SystemTime};
+
+use bytes::{BufMut, Bytes};
+use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
+use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use firn_kafka_wire::list_offsets::{self, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
+use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
+use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
+use firn_records::{Batch, BatchBuilder, Codec};
+
+use super::wait;
+use crate::Result;
+
+const TIMEOUT_MS: i32 = 30_000;
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+pub struct Broker(TcpStream);
+
+impl Broker {
+    pub fn connect(address: SocketAddr) -> Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(Duration::from_millis(TIMEOUT_MS as u64)))?;
+        Ok(Self(stream))
+    }
+
+    /// Makes sure that the topic exists, and waits until each of its partitions answers.
+    pub fn create_topic(&mut self, topic: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<()> {
+        let setting = |&(name, value): &(&str, &str)| NewTopicConfig { name: name.into(), value: Some(value.into()) };
+        let new_topic = NewTopic {
+            name: topic.into(),
+            num_partitions: partitions,
+            replication_factor: 1,
+            configs: settings.iter().map(setting).collect(),
+            ..Default::default()
+        };
+        let reply = self.call(7, &CreateTopicsRequest { topics: vec![new_topic], ..Default::default() })?;
+        let codes = reply.topics.iter().map(|topic| topic.error_code);
+        check("create", topic, codes.filter(|&code| code != ErrorCode::TOPIC_ALREADY_EXISTS))?;
+        wait::until(&format!("the partitions of {topic}"), 5 + partitions as u64 / 10, || {
+            let offsets = self.list_offsets(topic, partitions, list_offsets::LATEST)?;
+            Ok(offsets.iter().all(|(code, _)| *code == ErrorCode::NONE).then_some(()))
+        })
+    }
+
+    /// DeleteTopics version 1, by hand: firn has no such API, and so no codec for it.
+    pub fn delete_topic(&mut self, topic: &str) -> Result<()> {
+        let mut request = Vec::new();
+        let (api_key, version, correlation_id, no_client_id, topics) = (20, 1, 0, -1, 1);
+        request.put_i16(api_key);
+        request.put_i16(version);
+        request.put_i32(correlation_id);
+        request.put_i16(no_client_id);
+        request.put_i32(topics);
+        request.put_i16(topic.len() as i16);
+        request.put_slice(topic.as_bytes());
+        request.put_i32(TIMEOUT_MS);
+        // The reply ends with the topic's error code.
+        match *self.exchange(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat())? {
+            [.., 0, 0] => Ok(()),
+            _ => Err(format!("the broker refused to delete {topic}").into()),
+        }
+    }
+
+    /// Appends one small record to each of the first `partitions`, and waits for the acknowledgement.
+    pub fn append(&mut self, topic: &str, partitions: i32) -> Result<()> {
+        let mut batch = BatchBuilder::new(Codec::None);
+        batch.push(SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64, None, Some(&[0; 100]), &[]);
+        let records = Some(batch.finish());
+        let partition_data =
+            (0..partitions).map(|index| ProducePartition { index, records: records.clone() }).collect();
+        let topic_data = vec![ProduceTopic { name: topic.into(), partition_data, ..Default::default() }];
+        let request = ProduceRequest { acks: -1, timeout_ms: TIMEOUT_MS, topic_data, ..Default::default() };
+        let reply = self.call(9, &request)?;
+        let partitions = reply.responses.iter().flat_map(|topic| &topic.partition_responses);
+        check("append to", topic, partitions.map(|partition| partition.error_code))
+    }
+
+    /// Fetches from partition 0 with the limits of Kafka's own consumer, until a reply holds the record at `offset`.
+    pub fn fetch(&mut self, topic: &str, offset: u64) -> Result<()> {
+        let partition =
+            FetchPartition { fetch_offset: offset as i64, partition_max_bytes: 1 << 20, ..Default::default() };
+        let topics = vec![FetchTopic { topic: topic.into(), partitions: vec![partition], ..Default::default() }];
+        let request = FetchRequest {
+            replica_id: -1,
+            max_wait_ms: 500,
+            min_bytes: 1,
+            max_bytes: 50 << 20,
+            topics,
+            ..Default::default()
+        };
+        let batch = wait::until(&format!("offset {offset} of {topic}"), 0, || {
+            let reply = self.call(12, &request)?;
+            let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
+            check("fetch from", topic, partitions.clone().map(|partition| partition.error_code))?;
+            Ok(partitions.find_map(|partition| Batch::split(partition.records.to_bytes()).next()).transpose()?)
+        })?;
+        batch.verify_crc()?;
+        if !(batch.base_offset().0..batch.end_offset().0).contains(&offset) {
+            return Err(format!("a fetch from {topic} at offset {offset} returned other records").into());
+        }
+        Ok(())
+    }
+
+    /// How many records have ever been appended to the topic.
+    pub fn records(&mut self, topic: &str, partitions: i32) -> Result<u64> {
+        self.sum_offsets(topic, partitions, list_offsets::LATEST)
+    }
+
+    /// The offset before which partition 0 is in the bucket alone.
+    pub fn first_local_offset(&mut self, topic: &str) -> Result<u64> {
+        self.sum_offsets(topic, 1, list_offsets::EARLIEST_LOCAL)
+    }
+
+    fn sum_offsets(&mut self, topic: &str, partitions: i32, landmark: i64) -> Result<u64> {
+        let offsets = self.list_offsets(topic, partitions, landmark)?;
+        check("list the offsets of", topic, offsets.iter().map(|(code, _)| *code))?;
+        Ok(offsets.iter().map(|(_, offset)| *offset as u64).sum())
+    }
+
+    fn list_offsets(&mut self, topic: &str, partitions: i32, timestamp: i64) -> Result<Vec<(ErrorCode, i64)>> {
+        let partition = |partition_index| ListOffsetsPartition { partition_index, timestamp, ..Default::default() };
+        let topics =
+            vec![ListOffsetsTopic { name: topic.into(), partitions: (0..partitions).map(partition).collect() }];
+        let reply = self.call(8, &ListOffsetsRequest { replica_id: -1, topics, ..Default::default() })?;
+        let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        Ok(partitions.map(|partition| (partition.error_code, partition.offset)).collect())
+    }
+
+    fn call<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
+        let mut reply = self.exchange(&encode_request(0, version, "firn-bench", request)?.to_bytes())?;
+        Ok(ResponseHeader::decode(&mut reply)?.decode_body(&reply, version, MAX_REPLY_BYTES)?)
+    }
+
+    fn exchange(&mut self, request: &[u8]) -> Result<Bytes> {
+        self.0.write_all(request)?;
+        let mut size = [0; 4];
+        self.0.read_exact(&mut size)?;
+        let size_bytes = u32::from_be_bytes(size) as usize;
+        if size_bytes > MAX_REPLY_BYTES {
+            return Err(format!("the broker announced a reply of {size_bytes} bytes").into());
+        }
+        let mut reply = vec![0; size_bytes];
+        self.0.read_exact(&mut reply)?;
+        Ok(reply.into())
+    }
+}
+
+fn check(action: &str, topic: &str, mut codes: impl Iterator<Item = ErrorCode>) -> Result<()> {
+    codes
+        .find(|&code| code != ErrorCode::NONE)
+        .map_or(Ok(()), |code| Err(format!("cannot {action} {topic}: {code:?}").into()))
+}

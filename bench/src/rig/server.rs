@@ -1,0 +1,205 @@
+//! firn or Kafka as a child process, with a data directory and ports of its own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use rustix::process::Signal;
+use serde::Serialize;
+use tempfile::TempDir;
+
+use super::child::{self, Child};
+use super::{Broker, Bucket, Meter, Metrics, Rig, cpu, wait};
+use crate::Result;
+
+pub(super) const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/peer");
+
+/// `peer` hurries Kafka's housekeeping and turns tiering on, for tests. These are Kafka's own defaults.
+const KAFKA_DEFAULTS: [&str; 4] = [
+    "remote.log.storage.system.enable=false",
+    "remote.log.manager.task.interval.ms=30000",
+    "log.retention.check.interval.ms=300000",
+    "group.initial.rebalance.delay.ms=3000",
+];
+/// The broker is not fenced for having been stopped between its runs, and a deleted topic's files go at once.
+const KAFKA_SETTINGS: [&str; 2] = ["broker.session.timeout.ms=3600000", "log.segment.delete.delay.ms=250"];
+
+/// A server that is measured side by side with the others.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contender {
+    /// Kafka with its defaults, which do not sync
+    Kafka,
+    /// Kafka with log.flush.interval.messages=1
+    KafkaSync,
+    /// firn with its defaults
+    Firn,
+    /// firn with --memory 256MiB
+    #[value(name = "firn-256")]
+    #[serde(rename = "firn-256")]
+    Firn256,
+}
+
+impl Contender {
+    pub fn is_kafka(self) -> bool {
+        matches!(self, Self::Kafka | Self::KafkaSync)
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Kafka => "Kafka",
+            Self::KafkaSync => "Kafka, syncing",
+            Self::Firn => "firn",
+            Self::Firn256 => "firn, 256 MiB",
+        }
+    }
+
+    pub fn start(self, rig: &Rig) -> Result<Server> {
+        match self {
+            Self::Kafka => Server::kafka(rig, &[]),
+            Self::KafkaSync => Server::kafka(rig, &["log.flush.interval.messages=1"]),
+            Self::Firn => Server::firn(rig, &[], None),
+            Self::Firn256 => Server::firn(rig, &["--memory", "256MiB"], None),
+        }
+    }
+}
+
+pub struct Server {
+    // Dropped before its directory.
+    child: Child,
+    directory: TempDir,
+    is_kafka: bool,
+    pub address: SocketAddr,
+    /// From exec to the acknowledgement of a first record, of the latest start.
+    pub start_up: Duration,
+    /// What a restart runs, less the flags that it is given.
+    place: Vec<String>,
+    environment: Vec<(&'static str, String)>,
+}
+
+impl Server {
+    pub fn firn(rig: &Rig, flags: &[&str], bucket: Option<&Bucket>) -> Result<Self> {
+        let (directory, address) = (rig.directory()?, free_ports()?);
+        let mut place = vec![
+            format!("--data-dir={}", directory.path().join("data").display()),
+            format!("--kafka-listen={address}"),
+            format!("--admin-listen={}", next_port(address)),
+        ];
+        place.extend(bucket.map(|bucket| format!("--remote={}", bucket.url())));
+        let environment = bucket.map(Bucket::environment).unwrap_or_default();
+        let started = Instant::now();
+        let child = Child::spawn("firn", firn_command(rig, &place, &environment).args(flags))?;
+        let mut server =
+            Self { child, directory, is_kafka: false, address, start_up: Duration::ZERO, place, environment };
+        server.await_first_record(started)?;
+        Ok(server)
+    }
+
+    fn kafka(rig: &Rig, settings: &[&str]) -> Result<Self> {
+        let (directory, address) = (rig.directory()?, free_ports()?);
+        let mut command = child::command(PEER, &[]);
+        command.arg("kafka").arg(directory.path()).arg(address.port().to_string());
+        let mut child = Child::spawn("Kafka", command.args(KAFKA_DEFAULTS).args(KAFKA_SETTINGS).args(settings))?;
+        // Formatting the directory takes a JVM of its own first, which is not held against Kafka.
+        let started = wait::until("Kafka's directory to be formatted", 5, || {
+            child.check_running()?;
+            Ok((child.program()? == "java").then(Instant::now))
+        })?;
+        let (place, environment, start_up) = Default::default();
+        let mut server = Self { child, directory, is_kafka: true, address, start_up, place, environment };
+        server.await_first_record(started)?;
+        Ok(server)
+    }
+
+    /// Stops firn cleanly, and starts it on the same data with empty caches and these flags.
+    pub fn restart(&mut self, rig: &Rig, flags: &[&str]) -> Result<()> {
+        self.child.signal(Signal::TERM)?;
+        self.child.finish()?;
+        rustix::fs::sync();
+        let started = Instant::now();
+        self.child = Child::spawn("firn", firn_command(rig, &self.place, &self.environment).args(flags))?;
+        self.await_first_record(started)
+    }
+
+    fn await_first_record(&mut self, started: Instant) -> Result<()> {
+        let mut broker = wait::until("the server to listen", 2, || {
+            self.child.check_running()?;
+            Ok(self.broker().ok())
+        })?;
+        let appended = broker.create_topic("first", 1, &[]).and_then(|()| broker.append("first", 1));
+        self.start_up = started.elapsed();
+        self.child.check_running().and(appended)
+    }
+
+    pub fn broker(&self) -> Result<Broker> {
+        Broker::connect(self.address)
+    }
+
+    pub fn metrics(&self) -> Result<Metrics> {
+        Metrics::scrape(next_port(self.address))
+    }
+
+    pub fn meter(&self) -> Result<Meter> {
+        Meter::start(self.child.id())
+    }
+
+    /// Since the process started.
+    pub fn peak_resident_mib(&self) -> Result<f64> {
+        cpu::mebibytes(&format!("/proc/{}/status", self.child.id()), "VmHWM")
+    }
+
+    /// Takes the server off the processors while others are measured.
+    pub fn suspend(&mut self) -> Result<()> {
+        self.child.signal(Signal::STOP)
+    }
+
+    /// Also lets the timers that fell due meanwhile run out.
+    pub fn resume(&mut self) -> Result<()> {
+        self.child.signal(Signal::CONT)?;
+        wait::pause(Duration::from_millis(if self.is_kafka { 150 } else { 50 }))
+    }
+
+    /// Deletes a topic of Kafka's, and waits until its files are gone.
+    pub fn delete_topic(&self, topic: &str) -> Result<()> {
+        self.broker()?.delete_topic(topic)?;
+        let prefix = format!("{topic}-");
+        wait::until(&format!("Kafka to delete {topic}"), 25, || {
+            let mut entries = fs::read_dir(self.directory.path().join("data"))?.flatten();
+            Ok((!entries.any(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))).then_some(()))
+        })
+    }
+
+    /// Kafka's JVM options, and all that its configuration file sets to something else than Kafka's default.
+    pub fn kafka_settings(&self) -> Result<Vec<String>> {
+        let file = fs::read_to_string(self.directory.path().join("server.properties"))?;
+        let file = file.replace(&*self.directory.path().to_string_lossy(), "DIR");
+        let file = file.replace(&format!(":{}", self.address.port()), ":PORT");
+        let file = file.replace(&format!(":{}", self.address.port() + 1), ":PORT+1");
+        // Of two lines with one key, Kafka takes the later.
+        let settings: BTreeMap<&str, &str> = file.lines().filter_map(|line| line.split_once('=')).collect();
+        let settings = settings.iter().map(|(key, value)| format!("{key}={value}"));
+        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", self.child.id()))?;
+        let options = arguments.split('\0').filter(|word| word.starts_with("-X") || word.starts_with("-D"));
+        Ok(options.map(str::to_owned).chain(settings.filter(|line| !KAFKA_DEFAULTS.contains(&line.as_str()))).collect())
+    }
+}
+
+fn firn_command(rig: &Rig, place: &[String], environment: &[(&str, String)]) -> Command {
+    let mut command = child::command(&rig.firn, &[]);
+    command.arg("serve").args(place).envs(environment.iter().cloned());
+    command
+}
+
+/// The first of two free ports in a row, below those that the kernel hands to clients.
+fn free_ports() -> Result<SocketAddr> {
+    let mut candidates = (0..100).map(|_| SocketAddr::from((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..30_000))));
+    let is_free = |&address: &SocketAddr| TcpListener::bind(address).and(TcpListener::bind(next_port(address))).is_ok();
+    Ok(candidates.find(is_free).ok_or("found no two free ports on loopback")?)
+}
+
+fn next_port(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip(), address.port() + 1)
+}
