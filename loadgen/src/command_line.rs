@@ -12,7 +12,10 @@ use serde::Serialize;
 
 use crate::output::hlog::interval_log;
 use crate::workload::Workload;
-use crate::{ConsumeOptions, Error, ProduceOptions, Progress, Target, TiersOptions};
+use crate::{
+    Comparison, ConsumeOptions, Error, ProduceOptions, Progress, RunReport, SweepOptions, SweepReport, Target,
+    TiersOptions,
+};
 
 /// Measures a Kafka-protocol broker, and verifies every record that it reads back.
 #[derive(Parser)]
@@ -36,6 +39,23 @@ enum Command {
     Run {
         #[command(flatten)]
         choice: Choice,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Run a workload at rising rates, and find the knee
+    Sweep {
+        #[command(flatten)]
+        choice: Choice,
+        #[command(flatten)]
+        options: SweepOptions,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Set the JSON reports of runs side by side
+    Compare {
+        /// Ratios are to the first
+        #[arg(required = true, num_args = 2.., value_name = "REPORT.json")]
+        reports: Vec<PathBuf>,
         #[command(flatten)]
         output: Output,
     },
@@ -66,7 +86,7 @@ impl Choice {
 
 #[derive(Args)]
 struct Output {
-    /// Write report.json, report.html and any interval logs into this directory, replacing those that are there
+    /// Write the JSON, the HTML report and any interval log into this directory, replacing earlier ones
     #[arg(long = "output", value_name = "DIR", help_heading = "Output")]
     directory: Option<PathBuf>,
 }
@@ -84,8 +104,18 @@ impl Output {
         written.map_err(|error| Error::Failed(format!("cannot write {path:?}: {error}")))
     }
 
-    fn write_report(&self, report: &impl Serialize) -> Result<(), Error> {
-        self.write("report.json", || Ok(serde_json::to_string_pretty(report)? + "\n"))
+    /// Prints `report`, and writes it as `STEM.json` and `STEM.html`. A closed stdout does not cost the files.
+    fn deliver<R: Serialize + Display>(
+        &self,
+        stem: &str,
+        report: &R,
+        html: fn(&R) -> String,
+        json: bool,
+    ) -> Result<(), Error> {
+        let printed = print(report, json);
+        self.write(&format!("{stem}.json"), || Ok(serde_json::to_string_pretty(report)? + "\n"))?;
+        self.write(&format!("{stem}.html"), || Ok(html(report)))?;
+        printed
     }
 }
 
@@ -111,10 +141,18 @@ fn execute(Arguments { command, json, quiet, target }: Arguments) -> Result<(), 
             let workload = choice.load()?;
             output.prepare()?;
             let recording = crate::run::record(&target, &workload, progress)?;
-            let printed = print(&recording.report, json);
-            output.write_report(&recording.report)?;
-            output.write("latency.hlog", || interval_log(&recording))?;
-            printed
+            let delivered = output.deliver("report", &recording.report, RunReport::html, json);
+            delivered.and(output.write("latency.hlog", || interval_log(&recording)))
+        }
+        Command::Sweep { choice, options, output } => {
+            let workload = choice.load()?;
+            output.prepare()?;
+            output.deliver("sweep", &crate::sweep(&target, &workload, &options, progress)?, SweepReport::html, json)
+        }
+        Command::Compare { reports, output } => {
+            let comparison = Comparison::of_files(&reports)?;
+            output.prepare()?;
+            output.deliver("comparison", &comparison, Comparison::html, json)
         }
         Command::Show(choice) => {
             let workload = choice.load()?;

@@ -8,6 +8,7 @@
 
 mod client;
 mod command_line;
+mod compare;
 mod consume;
 mod consumer;
 mod error;
@@ -21,12 +22,14 @@ mod record;
 mod report;
 mod run;
 mod signals;
+mod sweep;
 mod tiers;
 mod verifier;
 pub mod workload;
 
 pub use client::Target;
 pub use command_line::main;
+pub use compare::{ComparedRow, Comparison};
 pub use consume::{ConsumeOptions, Start, consume};
 pub use error::Error;
 pub use firn_settings::{Millis, Size};
@@ -35,6 +38,7 @@ pub use producer::Shape;
 pub use progress::Progress;
 pub use report::{Percentiles, Report, Row, Span};
 pub use run::{CurvePoint, Generator, Group, Latency, RunReport, SeriesPoint, run};
+pub use sweep::{Outcome, Step, SweepOptions, SweepReport, sweep};
 pub use tiers::{TiersOptions, tiers};
 pub use verifier::Finding;
 pub use workload::{Kind, Workload};

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::RunReport;
+use crate::{Group, Kind, RunReport};
+
+/// What [`Group::figures`] are.
+pub const FIGURE_NAMES: [&str; 6] = ["records/s", "MB/s", "p50 ms", "p99 ms", "p99.9 ms", "max ms"];
 
 /// The first row holds the headings.
 pub struct Table {
@@ -67,6 +70,14 @@ pub fn write_page(
     warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {}", printable(warning)))
 }
 
+impl Group {
+    pub(crate) fn figures(&self) -> [Option<f64>; FIGURE_NAMES.len()] {
+        let latencies = self.latency.map(|each| [each.p50_ms, each.p99_ms, each.p99_9_ms, each.max_ms].map(Some));
+        let [p50, p99, p99_9, max] = latencies.unwrap_or_default();
+        [Some(self.records_per_second), Some(self.mb_per_second), p50, p99, p99_9, max]
+    }
+}
+
 impl RunReport {
     pub(crate) fn setting(&self) -> String {
         let Self { topic, partitions, bootstrap, warmup_seconds, seconds, .. } = self;
@@ -76,14 +87,11 @@ impl RunReport {
     }
 
     pub(crate) fn table(&self) -> Table {
-        let headings =
-            ["", "latency of", "count", "records/s", "MB/s", "p50 ms", "p99 ms", "p99.9 ms", "max ms", "samples"];
+        let headings = [&["", "latency of", "count"], &FIGURE_NAMES[..], &["samples"]].concat();
         let mut table = Table::new(&headings, 2);
         for group in &self.groups {
             let mut row = vec![group.name.clone(), group.span.name().to_owned(), grouped(group.count)];
-            row.extend([group.records_per_second, group.mb_per_second].map(figure));
-            let latencies = group.latency.map(|each| [each.p50_ms, each.p99_ms, each.p99_9_ms, each.max_ms].map(Some));
-            row.extend(latencies.unwrap_or_default().map(figure));
+            row.extend(group.figures().map(figure));
             row.push(grouped(group.latency.map_or(0, |latency| latency.samples)));
             table.rows.push(row);
         }
@@ -95,7 +103,7 @@ impl RunReport {
         let moved = self.groups.iter().map(|group| {
             let (measured, total) =
                 (amount(group.records, group.bytes), amount(group.total_records, group.total_bytes));
-            let verb = if group.kind == crate::workload::Kind::Produce { "wrote" } else { "verified" };
+            let verb = if group.kind == Kind::Produce { "wrote" } else { "verified" };
             format!("{} {verb} {measured} in the measured part, and {total} in all.", group.name)
         });
         let (cpu_seconds, percent) = (self.generator.cpu_seconds, self.generator.busiest_thread_share * 100.0);

@@ -7,7 +7,7 @@ use crate::producer::{BATCH_BYTES_MAX, IN_FLIGHT_MAX};
 use crate::record::RECORD_BYTES_MIN;
 
 const TIME_MS_MAX: i64 = 30 * 86_400_000;
-const RATE_MAX: u64 = 1_000_000_000;
+pub const RATE_MAX: u64 = 1_000_000_000;
 
 /// A key, and what is wrong with it.
 pub struct Flaw {

@@ -13,6 +13,7 @@ use firn_records::Codec;
 use firn_settings::{Millis, Size};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::check::RATE_MAX;
 pub use self::text::Text;
 use crate::consumer::DEFAULT_FETCH_BYTES;
 use crate::{Shape, Start};

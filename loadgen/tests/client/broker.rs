@@ -1,5 +1,6 @@
 //! Two in-memory brokers that share one topic, and misbehave on cue.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -26,6 +27,11 @@ pub struct State {
     pub hang_up_every: Option<usize>,
     pub refuse_with: Option<ErrorCode>,
     pub is_silent: bool,
+    /// Acknowledges appends, and keeps none.
+    pub forgets: bool,
+    producer_count: i64,
+    /// By producer and partition.
+    next_sequences: HashMap<(i64, i32), u64>,
     ports: [u16; 2],
     data_requests: usize,
 }
@@ -73,11 +79,16 @@ impl State {
             ApiKey::METADATA => return Some(reply(&header, &body, |_: MetadataRequest| self.metadata())),
             ApiKey::LIST_OFFSETS => return Some(reply(&header, &body, |request| self.list_offsets(request))),
             ApiKey::INIT_PRODUCER_ID => {
-                let id = InitProducerIdResponse { producer_id: 1, ..Default::default() };
+                self.producer_count += 1;
+                let id = InitProducerIdResponse { producer_id: self.producer_count, ..Default::default() };
                 return Some(reply(&header, &body, |_: InitProducerIdRequest| id));
             }
             _ if self.is_silent => return Some(Bytes::new()),
-            ApiKey::PRODUCE => reply(&header, &body, |request| self.produce(broker, request)),
+            ApiKey::PRODUCE => {
+                let acks = header.decode_body::<ProduceRequest>(&body, 1 << 20).unwrap().acks;
+                let reply = reply(&header, &body, |request| self.produce(broker, request));
+                if acks == 0 { Bytes::new() } else { reply }
+            }
             _ => reply(&header, &body, |request| self.fetch(broker, request)),
         };
         self.data_requests += 1;
@@ -123,20 +134,27 @@ impl State {
         ListOffsetsResponse { topics: vec![ListedTopic { partitions, ..Default::default() }], ..Default::default() }
     }
 
-    /// With one producer, a batch's sequence is the offset that it belongs at.
     fn produce(&mut self, broker: usize, request: ProduceRequest) -> ProduceResponse {
-        let ProducePartition { index, records } = request.topic_data[0].partition_data[0].clone();
-        let mut batch = Batch::from_stored(records.unwrap()).unwrap();
-        let (sequence, end) = (batch.producer().unwrap().first_sequence as u64, self.end(index as usize));
-        let out_of_order = (sequence > end).then_some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
-        let refusal = self.refusal(broker, index as usize).or(out_of_order);
-        if refusal.is_none() && sequence == end {
-            batch.place(Offset(end), Epoch(0));
-            self.logs[index as usize].push(batch);
+        let partition_responses =
+            request.topic_data[0].partition_data.iter().map(|part| self.append(broker, part)).collect();
+        ProduceResponse {
+            responses: vec![ProducedTopic { partition_responses, ..Default::default() }],
+            ..Default::default()
         }
-        let part = ProducedPartition { index, error_code: refusal.unwrap_or_default(), ..Default::default() };
-        let responses = vec![ProducedTopic { partition_responses: vec![part], ..Default::default() }];
-        ProduceResponse { responses, ..Default::default() }
+    }
+
+    fn append(&mut self, broker: usize, part: &ProducePartition) -> ProducedPartition {
+        let (index, mut batch) = (part.index, Batch::from_stored(part.records.clone().unwrap()).unwrap());
+        let (refusal, end) = (self.refusal(broker, index as usize), self.end(index as usize));
+        let next = self.next_sequences.entry((batch.producer().map_or(-1, |stamp| stamp.id), index)).or_default();
+        let sequence = batch.producer().map_or(*next, |stamp| stamp.first_sequence as u64);
+        let refusal = refusal.or((sequence > *next).then_some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
+        if refusal.is_none() && sequence == *next {
+            *next += u64::from(batch.record_count());
+            batch.place(Offset(end), Epoch(0));
+            self.logs[index as usize].extend((!self.forgets).then_some(batch));
+        }
+        ProducedPartition { index, error_code: refusal.unwrap_or_default(), ..Default::default() }
     }
 
     fn fetch(&self, broker: usize, request: FetchRequest) -> FetchResponse {
