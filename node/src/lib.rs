@@ -9,6 +9,7 @@ mod failure;
 mod process;
 mod resources;
 mod serve;
+mod tune;
 mod wiring;
 
 pub use command_line::CommandLine;

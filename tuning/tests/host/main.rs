@@ -1,0 +1,5 @@
+//! Inspecting, applying and reverting, on made-up system roots.
+
+mod changes;
+mod report;
+mod tree;
