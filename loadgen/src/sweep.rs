@@ -13,6 +13,8 @@ use crate::{Error, Kind, Progress, RunReport, Target, Workload};
 
 /// Without a limit of the user's, a p99 may be this many times the median p99 of the rates that held.
 const P99_GROWTH_MAX: f64 = 10.0;
+/// A very quick broker grows that much from scheduling alone, far from any overload.
+const P99_LIMIT_MS_MIN: f64 = 25.0;
 
 /// Which rates to try.
 #[derive(Clone, Debug, clap::Args)]
@@ -29,7 +31,7 @@ pub struct SweepOptions {
     /// How often to halve the gap between the last rate that held and the first that did not
     #[arg(long, default_value_t = 2, value_name = "N")]
     pub refine: u8,
-    /// The highest p99 at which a rate holds [default: 10 times the median p99 of the rates that held]
+    /// The highest p99 at which a rate holds [default: 10 times the median p99 of the rates that held, and at least 25ms]
     #[arg(long, value_name = "TIME")]
     pub p99_limit: Option<Millis>,
 }
@@ -77,7 +79,9 @@ pub fn sweep(
     let mut steps: Vec<Step> = Vec::new();
     let knee = search(options, |rate| {
         (each.producers.rate, each.name) = (rate, format!("{} at {}/s", workload.name, grouped(rate)));
-        let limit_ms = options.p99_limit.map_or_else(|| usual_p99_ms(&steps) * P99_GROWTH_MAX, |limit| limit.0 as f64);
+        let limit_ms = options
+            .p99_limit
+            .map_or_else(|| P99_LIMIT_MS_MIN.max(usual_p99_ms(&steps) * P99_GROWTH_MAX), |limit| limit.0 as f64);
         let attempt = || crate::run(target, &each, progress).map(|report| Step::new(rate, report, limit_ms));
         // One pause of the broker or of the machine is not a knee.
         let step = attempt().and_then(|step| if step.outcome == Outcome::Held { Ok(step) } else { attempt() })?;

@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use super::plot::{Line, Plot, Scale};
-use super::table::grouped;
+use super::table::{Table, grouped};
 use crate::{Comparison, Group, Latency, Outcome, RunReport, SeriesPoint, Step, SweepReport};
 
 const LATENCY_AXIS: (Scale, &str) = (Scale::Log, "latency, ms");
@@ -88,12 +88,15 @@ impl Comparison {
         let runs = || self.labels.iter().zip(&self.runs);
         page.notes(&runs().map(|(label, run)| format!("{label}: {}, {}", run.name, run.setting())).collect::<Vec<_>>());
         page.warnings(&self.warnings);
-        page.table(&self.table());
         page.notes(&[self.explanation()]);
         let shared_warmup_seconds = self.runs.iter().map(|run| run.warmup_seconds).reduce(f64::min).unwrap_or(0.0);
         for name in self.group_names() {
             let groups: Vec<_> = runs().map(|(label, run)| (label.clone(), run.group(name))).collect();
             page.heading(name);
+            let mut table = self.table();
+            table.rows.retain(|row| row[0].is_empty() || row[0] == name);
+            table.rows.iter_mut().for_each(|row| drop(row.remove(0)));
+            page.table(&Table { word_columns: 1, ..table });
             page.plots([
                 percentiles(&groups),
                 p99_over_time(&groups, shared_warmup_seconds),
@@ -125,8 +128,9 @@ fn percentiles(groups: &Groups) -> Plot {
 fn throughput(groups: &Groups, warmup_seconds: f64) -> Plot {
     let line = |(name, group): &(String, Option<&Group>)| {
         let mut line = series(name, *group, |point| Some(point.bytes as f64 / 1e6));
-        // The last second is cut short, and would look like a collapse.
-        line.points.truncate(line.points.len().saturating_sub(1).max(1));
+        // A last second that is cut short would look like a collapse.
+        let end_seconds = warmup_seconds + group.map_or(0.0, |group| group.seconds);
+        line.points.pop_if(|(middle, _)| *middle > 1.0 && *middle + 0.4 > end_seconds);
         line
     };
     over_time(
@@ -144,10 +148,17 @@ fn p99_over_time(groups: &Groups, warmup_seconds: f64) -> Plot {
 
 /// Each point stands in the middle of its second.
 fn series(name: &str, group: Option<&Group>, value: fn(&SeriesPoint) -> Option<f64>) -> Line {
-    let seconds = group.iter().flat_map(|group| &group.series);
+    let mut seconds = group.map_or(&[][..], |group| &group.series);
+    // The few records that end just after the last whole second say nothing, unless they were slow.
+    if let [.., before, last] = seconds
+        && last.records < before.records / 10
+        && last.max_ms <= before.max_ms
+    {
+        seconds = &seconds[..seconds.len() - 1];
+    }
     Line {
         name: name.to_owned(),
-        points: seconds.filter_map(|point| Some((point.second as f64 + 0.5, value(point)?))).collect(),
+        points: seconds.iter().filter_map(|point| Some((point.second as f64 + 0.5, value(point)?))).collect(),
     }
 }
 

@@ -68,9 +68,7 @@ mod tests {
     use super::*;
 
     fn thousand_bytes() -> Tally {
-        let mut tally = Tally::default();
-        tally.bytes = 1000;
-        tally
+        Tally { bytes: 1000, ..Tally::default() }
     }
 
     fn row(aim: Source, read_bytes: [u64; 4]) -> (&'static str, String, f64) {
