@@ -26,6 +26,9 @@ pub struct Options {
     /// How often each measurement is taken [default: 3, and with --quick 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     pub repetitions: Option<u8>,
+    /// How long each run of a producer is measured; `bulk` then needs more disk [default: 2.5, and with --quick 1.5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=20))]
+    pub seconds: Option<u8>,
     /// The firn binary [default: the one beside this program]
     #[arg(long, value_name = "PATH")]
     pub firn: Option<PathBuf>,
@@ -84,7 +87,7 @@ impl Effort {
     const FULL: Self = Self {
         repetitions: 3,
         lead_in_ms: 500,
-        measured_ms: 3000,
+        measured_ms: 2500,
         first_warming_seconds: 30,
         warming_seconds: 18,
         cold_mib: 1536,
@@ -110,7 +113,11 @@ impl Effort {
 impl Options {
     pub fn effort(&self) -> Effort {
         let effort = if self.quick { Effort::QUICK } else { Effort::FULL };
-        Effort { repetitions: self.repetitions.map_or(effort.repetitions, usize::from), ..effort }
+        Effort {
+            repetitions: self.repetitions.map_or(effort.repetitions, usize::from),
+            measured_ms: self.seconds.map_or(effort.measured_ms, |seconds| 1000 * u64::from(seconds)),
+            ..effort
+        }
     }
 
     pub fn wants(&self, part: Part) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::series::quantity;
 use super::{Limit, Measure, Results, Row, Section, Series, Trial, Verdict, figure};
 use crate::options::name_of;
+use crate::rig::Contender;
 
 const SECTIONS: [(Section, &str); 4] = [
     (Section::Producers, "Producers"),
@@ -15,6 +16,7 @@ const SECTIONS: [(Section, &str); 4] = [
 
 /// Above this share of a core, other processes may have changed a run's result.
 const DISTURBING_CORES: f64 = 0.05;
+const COLD_JVM_PERCENT: f64 = 5.0;
 
 impl Results {
     pub fn markdown(&self) -> String {
@@ -144,6 +146,10 @@ fn remarks(trial: &Trial) -> Vec<String> {
     let bystanders = Series::of("", trial.runs.iter().map(|run| run.cpu.bystander_seconds / run.cpu.wall_seconds));
     if bystanders.highest() > DISTURBING_CORES {
         remarks.insert(format!("other processes used {} cores during a run", figure(bystanders.highest())));
+    }
+    let compiling = Series::of("%", trial.runs.iter().map(|run| 100.0 * run.cpu.compiler_share()));
+    if compiling.median() > COLD_JVM_PERCENT && trial.server == Contender::Kafka {
+        remarks.insert(format!("the JVM still spent {compiling} of its CPU on compiling, which flatters firn"));
     }
     let name = format!("{}, {}, {}", trial.workload, name_of(trial.client), trial.server.label());
     remarks.into_iter().map(|remark| format!("{name}: {remark}")).collect()

@@ -103,9 +103,10 @@ fn comparison(row: &Row) -> Option<Panel> {
 fn sheet(path: &Path, mut panels: Vec<Panel>) -> Result<()> {
     panels.retain(|panel| !panel.bars.is_empty());
     let Some(most_bars) = panels.iter().map(|panel| panel.bars.len() as u32).max() else {
-        return Ok(if path.exists() {
-            fs::remove_file(path)?
-        });
+        if path.exists() {
+            fs::remove_file(path)?;
+        }
+        return Ok(());
     };
     let lines = panels.len().div_ceil(2);
     let size = (2 * PANEL_WIDTH, lines as u32 * (TITLE_HEIGHT + most_bars * BAR_PITCH + 12));
@@ -122,7 +123,10 @@ impl Panel {
         let text = |size: f64, weight, side| {
             FontDesc::new(FontFamily::SansSerif, size, weight).color(&INK).pos(Pos::new(side, VPos::Center))
         };
-        area.draw_text(&self.title, &text(17.0, FontStyle::Bold, HPos::Left), (14, 24))?;
+        // Rates are the only figures that are not costs.
+        let is_rate = self.bars.iter().all(|bar| bar.series.unit.ends_with("/s"));
+        let title = format!("{} ({} is better)", self.title, if is_rate { "more" } else { "less" });
+        area.draw_text(&title, &text(16.0, FontStyle::Bold, HPos::Left), (14, 24))?;
         let longest = self.bars.iter().map(|bar| bar.series.highest()).fold(f64::MIN_POSITIVE, f64::max);
         let x = |value: f64| LABEL_WIDTH + (value / longest * LONGEST_BAR).round().max(1.0) as i32;
         for (index, bar) in (0..).zip(&self.bars) {

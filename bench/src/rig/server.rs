@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
@@ -99,6 +99,10 @@ impl Server {
     }
 
     fn kafka(rig: &Rig, settings: &[&str]) -> Result<Self> {
+        // The first time, this downloads Kafka for as long as that takes.
+        if !Command::new(PEER).args(["classpath", "kafka"]).stdout(Stdio::null()).status()?.success() {
+            return Err("cannot fetch Kafka, which needs Java 17 or later and Maven".into());
+        }
         let (directory, address) = (rig.directory()?, free_ports()?);
         let mut command = child::command(PEER, &[]);
         command.arg("kafka").arg(directory.path()).arg(address.port().to_string());

@@ -38,7 +38,7 @@ pub fn pause(length: Duration) -> Result<()> {
 
 /// Asks `poll` every `interval_ms` until it has an answer.
 pub fn until<T>(what: &str, interval_ms: u64, mut poll: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    const PATIENCE: Duration = Duration::from_secs(120);
+    const PATIENCE: Duration = Duration::from_secs(90);
     let start = Instant::now();
     loop {
         if let Some(answer) = poll()? {

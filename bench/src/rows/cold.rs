@@ -126,14 +126,15 @@ impl ColdLog {
         self.server.restart(rig, &["--cores", &core_list(own), "--helper-cores", &core_list(others)])?;
         let (server, steady) = (&self.server, Workload::STEADY);
         server.broker()?.create_topic("alone", steady.partitions, &[])?;
-        let settings = [("remote.storage.enable", "true"), ("segment.ms", "1000"), ("local.retention.bytes", "1")];
+        let settings = [("remote.storage.enable", "true"), ("segment.ms", "1000"), ("local.retention.ms", "1000")];
         server.broker()?.create_topic("offloaded", steady.partitions, &settings)?;
 
         let [mut alone, mut disturbed, mut late_alone, mut late_disturbed] = ["ms"; 4].map(Series::new);
         let [mut reading, mut offloading] = ["MB/s"; 2].map(Series::new);
         let run_seconds = (rig.effort.lead_in_ms + rig.effort.measured_ms) as f64 / 1000.0;
         Loadgen::timed(rig, server, steady, "alone", others).run()?;
-        for repetition in 0..rig.effort.repetitions as u64 {
+        // Each run starts clear of what the last one left in the chunk cache.
+        for cold_offset in [0, self.end / 2].into_iter().cycle().take(rig.effort.repetitions) {
             rustix::fs::sync();
             let report = Loadgen::timed(rig, server, steady, "alone", others).run()?;
             alone.push(report.seen()?.p99_ms);
@@ -143,7 +144,8 @@ impl ColdLog {
             let report = Loadgen::timed(rig, server, steady, "offloaded", others)
                 .set("readers.cold.kind", "catch-up")
                 .set("readers.cold.topic", TOPIC)
-                .set("readers.cold.from", repetition % 3 * self.end / 3)
+                .set("readers.cold.from", cold_offset)
+                .set("readers.cold.repeat", true)
                 .set("readers.cold.to", self.end)
                 .set("readers.cold.mb_per_second", COLD_MB_PER_SECOND)
                 .run()?;

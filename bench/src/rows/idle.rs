@@ -32,6 +32,6 @@ fn watch(rig: &Rig, server: &Server, name: &str) -> Result<Row> {
         all.push(100.0 * spent.server_seconds() / spent.wall_seconds);
         kernel.push(100.0 * spent.kernel_seconds / spent.wall_seconds);
     }
-    let note = format!("{kernel} of this is the machine's kernel threads.");
+    let note = format!("the machine's kernel threads account for {kernel}.");
     Ok(Row::new(Section::Footprint, name, all).target(Limit::Under(1.0), "").note(note))
 }

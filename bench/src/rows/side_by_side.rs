@@ -112,13 +112,16 @@ struct Entrant {
 impl Entrant {
     /// Runs the workload unmeasured: once on firn, and on Kafka until each client leaves its compilers nearly idle.
     fn warm(&mut self, rig: &Rig, workload: Workload, max_seconds: u64) -> Result<()> {
-        let max_seconds = if self.contender == Contender::KafkaSync { max_seconds / 3 } else { max_seconds };
+        let (least_runs, max_seconds) = match self.contender {
+            Contender::KafkaSync => (1, max_seconds / 3),
+            _ => (rig.options.clients.len(), max_seconds),
+        };
         let (start, mut quiet_runs) = (Instant::now(), 0);
-        for &client in rig.options.clients.iter().cycle() {
+        for (runs, &client) in (1..).zip(rig.options.clients.iter().cycle()) {
             let run = self.take_turn(rig, client, workload, "warming")?;
             quiet_runs = if run.cpu.compiler_share() < WARM_COMPILER_SHARE { quiet_runs + 1 } else { 0 };
             let is_warm = !self.contender.is_kafka() || quiet_runs == rig.options.clients.len();
-            if is_warm || start.elapsed().as_secs() >= max_seconds {
+            if is_warm || (runs >= least_runs && start.elapsed().as_secs() >= max_seconds) {
                 break;
             }
         }
