@@ -5,6 +5,7 @@
 
 mod clock;
 mod disk;
+mod doorbell;
 mod helpers;
 pub mod host;
 mod mailbox;

@@ -9,6 +9,8 @@ use bytes::{BufMut, BytesMut};
 use glommio::io::PollableFd;
 use rustix::net::RecvFlags;
 
+use crate::doorbell::Doorbell;
+
 /// A bound port. It can move to the shard that will accept from it.
 #[derive(Debug)]
 pub struct Listener(TcpListener);
@@ -67,7 +69,8 @@ impl Accepted {
         self.socket.set_nonblocking(true)?;
         self.socket.set_nodelay(true)?;
         rustix::net::sockopt::set_socket_keepalive(&self.socket, true)?;
-        Ok(Stream { socket: PollableFd::new(self.socket)?, peer: self.peer, drained: Cell::new(false) })
+        let (socket, reading, writing) = (PollableFd::new(self.socket)?, Doorbell::new(), Doorbell::new());
+        Ok(Stream { socket, peer: self.peer, drained: Cell::new(false), reading, writing })
     }
 }
 
@@ -78,6 +81,8 @@ pub struct Stream {
     peer: SocketAddr,
     /// The last read emptied the socket, so trying another before it is readable would waste a system call.
     drained: Cell<bool>,
+    reading: Doorbell,
+    writing: Doorbell,
 }
 
 impl Stream {
@@ -92,7 +97,7 @@ impl Stream {
     /// Waits until [`Self::try_read`] is worth calling. An idle connection thus needs no buffer.
     pub async fn readable(&self) -> io::Result<()> {
         if self.drained.get() {
-            self.socket.readable().await?;
+            self.reading.wait(self.socket.readable()).await?;
             self.drained.set(false);
         }
         Ok(())
@@ -130,7 +135,9 @@ impl Stream {
     pub async fn write(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
         loop {
             match self.socket.get_ref().write_vectored(pieces) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.writable().await?,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.writing.wait(self.socket.writable()).await?
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 outcome => return outcome,
             }

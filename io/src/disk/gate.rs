@@ -35,6 +35,10 @@ impl Gate {
         }
     }
 
+    pub fn background_limit_bytes(&self) -> usize {
+        self.background.capacity()
+    }
+
     pub async fn pass(&self, class: Class, bytes: usize) -> Option<Lease> {
         let permits = match class {
             Class::Foreground => return None,

@@ -90,6 +90,11 @@ impl Disk {
         Self { backend: Backend::Sim(disk), gate: Rc::new(Gate::new(GateLimits::default())) }
     }
 
+    /// The largest background write that the gate does not have to make an exception for.
+    pub fn background_limit_bytes(&self) -> u64 {
+        align_up(self.gate.background_limit_bytes() as u64)
+    }
+
     /// An empty buffer that can hold `capacity_bytes`, rounded up to whole blocks.
     pub fn buffer(&self, capacity_bytes: usize) -> Buffer {
         let capacity_bytes = capacity_bytes.max(1).next_multiple_of(BLOCK_BYTES);

@@ -27,4 +27,4 @@ pub use handle::{Handle, Shard};
 pub use look_up::{Found, Query};
 pub use read::{Fetched, Read, ReadError, ReadLimits};
 pub use settings::{EngineSettings, NodeSettings};
-pub use start::{Node, Options, Placement, StartError, boot};
+pub use start::{IDENTITY_FILE, LOCK_FILE, Node, Options, Placement, StartError, boot};

@@ -54,6 +54,11 @@ impl Log {
         self.checkpoints_behind() >= 3
     }
 
+    /// The next checkpoint is due before this one has ended.
+    pub(crate) fn is_checkpoint_late(&self) -> bool {
+        self.checkpoints_behind() >= 2
+    }
+
     pub(crate) fn checkpoint_if_due(&self) {
         if self.checkpoints_behind() >= 1 {
             self.checkpoints.due.notify();

@@ -78,7 +78,8 @@ impl SegmentFiles {
             let (buffer, range) = {
                 let state = partition.state.borrow();
                 let first = &state.open[0];
-                let range = first.written_position..align_down(end_position).min(first.written_position + WRITE_BYTES);
+                let limit = first.written_position + WRITE_BYTES.min(self.disk.background_limit_bytes());
+                let range = first.written_position..align_down(end_position).min(limit);
                 if range.is_empty() {
                     return Ok(());
                 }

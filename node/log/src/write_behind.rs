@@ -4,8 +4,9 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::rc::Rc;
+use std::time::Duration;
 
-use firn_io::{Class, DiskError, Permits, Signal, spawn_in};
+use firn_io::{Class, DiskError, Permits, Signal, sleep, spawn_in};
 
 use crate::journal::Entry;
 use crate::log::Log;
@@ -19,6 +20,10 @@ const WRITERS: usize = 4;
 /// A commit waits for the write that is ahead of it in the device, so under light load writes are kept this small.
 /// Under heavy load they grow by themselves, as frames pile up while the writers are busy.
 const LEAST_WRITE_BYTES: u64 = 128 << 10;
+
+/// While there is no hurry, partitions are written one at a time with this pause between them. Partitions that fill
+/// at the same rate come due together, and the commits would otherwise wait behind them all.
+const PAUSE: Duration = Duration::from_millis(3);
 
 pub(crate) struct WriteBehind {
     unwritten_bytes: Cell<usize>,
@@ -71,7 +76,14 @@ impl Log {
     }
 
     fn is_under_pressure(&self) -> bool {
-        self.write_behind.unwritten_bytes() > self.options.budget.unwritten_bytes / 4 * 3
+        self.write_behind.unwritten_bytes() > self.options.budget.unwritten_bytes / 2
+    }
+
+    /// Whether writing at leisure would fall behind, or keep someone waiting.
+    fn is_hurried(&self, partition: &Partition) -> bool {
+        let has_backlog = partition.state.borrow().tail.unwritten_bytes() >= WRITE_BYTES as usize / 2;
+        let is_nearly_full = self.write_behind.unwritten_bytes() > self.options.budget.unwritten_bytes / 4 * 3;
+        has_backlog || is_nearly_full || self.is_checkpoint_late() || self.is_closed.get()
     }
 
     pub(crate) fn write_if_due(self: &Rc<Self>, partition: &Rc<Partition>) {
@@ -83,9 +95,17 @@ impl Log {
 
     async fn write_partition(self: Rc<Self>, partition: Rc<Partition>) {
         while next_step(&partition).is_some() {
-            let _writer = self.write_behind.writers.acquire(1).await;
+            let mut writers =
+                self.write_behind.writers.acquire(if self.is_hurried(&partition) { 1 } else { WRITERS }).await;
+            let is_hurried = self.is_hurried(&partition);
+            if is_hurried {
+                writers.resize(1);
+            }
             persist(|| self.take_step(&partition), |error| self.reserve.note(error)).await;
             self.write_behind.progress.notify();
+            if !is_hurried && !self.is_hurried(&partition) {
+                sleep(PAUSE).await;
+            }
         }
         partition.wants_flush.set(false);
         partition.is_writing.set(false);
@@ -122,7 +142,7 @@ impl Log {
     pub(crate) async fn relieve_pressure(self: Rc<Self>) {
         loop {
             self.write_behind.pressure.until(|| self.is_under_pressure()).await;
-            let chosen = longest_tails(self.partitions(), self.options.budget.unwritten_bytes / 4);
+            let chosen = longest_tails(self.partitions(), self.options.budget.unwritten_bytes / 8);
             for partition in &chosen {
                 partition.wants_flush.set(true);
                 self.write_if_due(partition);

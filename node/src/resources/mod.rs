@@ -9,12 +9,14 @@ use firn_settings::Size;
 pub use self::cores::Cores;
 
 const DEFAULT_SHARD_MEMORY_BYTES: u64 = 512 << 20;
+/// Offload, downloads and the network stack need a processor too, and on a shard's they would be added to its latency.
+const CORES_PER_HELPER_CORE: usize = 8;
 const STORE_THREADS_MAX: usize = 16;
 
 #[derive(clap::Args)]
 pub struct ResourceFlags {
-    /// The cores to run one shard on each, such as 0,2-5 [default: all that the affinity mask, the cgroup's quota and
-    /// --memory allow]
+    /// The cores to run one shard on each, such as 0,2-5 [default: those that the affinity mask, the cgroup's quota
+    /// and --memory allow, less one in eight for the helpers]
     #[arg(long, value_name = "LIST")]
     pub cores: Option<String>,
     /// The cores for the bucket's, the admin port's and other helper threads [default: those without a shard if there
@@ -79,7 +81,11 @@ impl Resources {
 
         let cores = cores.unwrap_or_else(|| {
             let mut cores = allowed.rather_not(helper_cores.as_ref().map_or(&[], |cores| &cores.0));
-            cores.0.truncate(allowed.core_quota.min(fitting_shards).max(1));
+            let usable = cores.0.len().min(allowed.core_quota);
+            let set_aside = if helper_cores.is_some() { 0 } else { usable.div_ceil(CORES_PER_HELPER_CORE) };
+            let shards = (usable - set_aside).min(fitting_shards).max(1);
+            // The kernel's own housekeeping favours the first cores.
+            cores.0.drain(..cores.0.len().saturating_sub(shards));
             cores
         });
         let shards = cores.0.len();
@@ -122,11 +128,12 @@ mod tests {
     #[test]
     fn defaults_keep_within_the_mask_the_quota_and_the_memory() {
         for (quota, host_memory, flags, expected) in [
-            (8, "64GiB", ["", "", ""], "2-9 2-9 4GiB"),
-            (3, "64GiB", ["", "", ""], "2-4 5-9 1536MiB"),
-            (8, "2GiB", ["", "", ""], "2-9 2-9 1GiB"),
-            (8, "300MiB", ["", "", ""], "2-3 4-9 150MiB"),
-            (8, "64GiB", ["", "", "200MiB"], "2-4 5-9 200MiB"),
+            (8, "64GiB", ["", "", ""], "3-9 2 3584MiB"),
+            (3, "64GiB", ["", "", ""], "8-9 2-7 1GiB"),
+            (1, "64GiB", ["", "", ""], "9 2-8 512MiB"),
+            (8, "2GiB", ["", "", ""], "3-9 2 1GiB"),
+            (8, "300MiB", ["", "", ""], "8-9 2-7 150MiB"),
+            (8, "64GiB", ["", "", "200MiB"], "7-9 2-6 200MiB"),
             (1, "64GiB", ["7, 3-4", "", ""], "3-4,7 2,5-6,8-9 1536MiB"),
             (8, "64GiB", ["", "2-3", ""], "4-9 2-3 3GiB"),
             (8, "64GiB", ["2", "2", "60GiB"], "2 2 60GiB"),

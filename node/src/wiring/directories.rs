@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::Path;
 
-use firn_engine::StartError;
+use firn_engine::{IDENTITY_FILE, LOCK_FILE, StartError};
 use firn_store::Location;
 
 use crate::failure::Failure;
@@ -12,7 +12,7 @@ use crate::failure::Failure;
 /// The engine takes the lock itself, but only after the ports are bound, and a node that is started twice should hear
 /// of its directory rather than of its ports.
 pub fn check_not_held(data_dir: &Path) -> Result<(), Failure> {
-    match File::open(data_dir.join("lock")).map(|lock| lock.try_lock_shared()) {
+    match File::open(data_dir.join(LOCK_FILE)).map(|lock| lock.try_lock_shared()) {
         Ok(Err(TryLockError::WouldBlock)) => Err(Failure::cannot_run(StartError::Locked(data_dir.to_owned()))),
         _ => Ok(()),
     }
@@ -22,7 +22,7 @@ pub fn check_not_held(data_dir: &Path) -> Result<(), Failure> {
 /// one in its place would hide that.
 pub fn create_if_new(data_dir: &Path, remote: &Location) -> Result<(), Failure> {
     let unusable = |source| Failure::cannot_run(StartError::DataDir { path: data_dir.to_owned(), source });
-    if data_dir.join("identity").try_exists().map_err(unusable)? {
+    if data_dir.join(IDENTITY_FILE).try_exists().map_err(unusable)? {
         return Ok(());
     }
     create_durably(data_dir).map_err(unusable)?;

@@ -9,7 +9,8 @@ use firn_tier::{Claim, PrefixError, check_prefix, claim_prefix};
 
 use super::{Options, StartError};
 
-const FILE_NAME: &str = "identity";
+/// A data directory that lacks it has never been started.
+pub const IDENTITY_FILE: &str = "identity";
 const MAIN: Tag = Tag(1);
 const FORMAT: Format = Format { name: "identity file", magic: *b"FIRNNODE", version: 1, tags: &[MAIN] };
 
@@ -27,7 +28,7 @@ pub(crate) struct Identity {
 impl Identity {
     /// Reads it, or on a first start makes it and claims the prefix.
     pub async fn open(disk: &Disk, options: &Options) -> Result<Self, StartError> {
-        let path = options.data_dir.join(FILE_NAME);
+        let path = options.data_dir.join(IDENTITY_FILE);
         let unreadable = |reason: String| StartError::Unreadable { what: path.display().to_string(), reason };
         let mut identity = match disk.read_whole(&path).await? {
             Some(bytes) => {
@@ -59,7 +60,7 @@ impl Identity {
     async fn write(&self, disk: &Disk, options: &Options) -> Result<(), StartError> {
         let stored = (self.cluster_id, self.claim.node, self.claim.epoch.0, self.has_claimed);
         let bytes = FORMAT.writer().required(MAIN, &stored).finish();
-        Ok(disk.write_whole(&options.data_dir.join(FILE_NAME), &bytes).await?)
+        Ok(disk.write_whole(&options.data_dir.join(IDENTITY_FILE), &bytes).await?)
     }
 
     async fn claim_prefix(&self, options: &Options) -> Result<(), StartError> {

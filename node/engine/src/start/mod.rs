@@ -13,8 +13,9 @@ use firn_store::Store;
 
 pub use self::boot::boot;
 pub use self::error::StartError;
+pub use self::identity::IDENTITY_FILE;
 pub(crate) use self::identity::Identity;
-pub use self::node::{Node, Placement};
+pub use self::node::{LOCK_FILE, Node, Placement};
 use crate::budget::Budget;
 use crate::settings::NodeSettings;
 

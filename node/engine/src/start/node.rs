@@ -9,6 +9,9 @@ use futures_lite::future::block_on;
 use super::{Options, StartError, boot};
 use crate::handle::Handle;
 
+/// A running node holds an exclusive `flock` on it.
+pub const LOCK_FILE: &str = "lock";
+
 /// Where a node's threads run.
 #[derive(Clone, Debug)]
 pub struct Placement {
@@ -75,7 +78,7 @@ fn unusable(data_dir: &Path) -> impl Fn(std::io::Error) -> StartError + use<> {
 fn lock(data_dir: &Path) -> Result<File, StartError> {
     let unusable = unusable(data_dir);
     std::fs::create_dir_all(data_dir).map_err(&unusable)?;
-    let path = data_dir.join("lock");
+    let path = data_dir.join(LOCK_FILE);
     let lock = File::options().append(true).create(true).open(&path).map_err(&unusable)?;
     match lock.try_lock() {
         Ok(()) => {}

@@ -3,7 +3,6 @@
 //! Each poll of the task runs the stages in that order. So a stage sees the work of the one before it without being
 //! woken, and a small request takes one poll to reach the engine and one to be answered.
 
-mod doorbell;
 mod receive;
 mod send;
 mod start;
@@ -17,7 +16,6 @@ use std::task::Poll;
 use firn_io::Signal;
 use futures_lite::future::{or, zip};
 
-use self::doorbell::Doorbell;
 use crate::apis::{Answer, Received, Serving};
 use crate::close::Close;
 use crate::peer::Peer;
@@ -27,8 +25,6 @@ const RESTING_ENTRIES: usize = 8;
 
 struct Connection<'a> {
     peer: &'a Rc<Peer>,
-    readable: Doorbell,
-    writable: Doorbell,
     /// Requests that have arrived and not started.
     backlog: RefCell<VecDeque<Received>>,
     backlog_bytes: Cell<usize>,
@@ -53,8 +49,6 @@ pub(crate) async fn run(peer: &Rc<Peer>) -> Close {
     let (started, running, started_shrank, is_all_started) = Default::default();
     let connection = Connection {
         peer,
-        readable: Doorbell::new().await,
-        writable: Doorbell::new().await,
         backlog,
         backlog_bytes,
         backlog_shrank,

@@ -52,7 +52,7 @@ impl Connection<'_> {
             self.backlog_shrank.until(|| self.has_backlog_room()).await;
             peer.set_backlogged(false);
         }
-        self.readable.wait(peer.stream.readable()).await?;
+        peer.stream.readable().await?;
 
         // Bulk data should not pass through the scratch buffer.
         let limit_bytes = if !*expects_bulk && peer.front.memory.may_read_ahead() { SCRATCH_BYTES } else { HEAD_BYTES };
@@ -129,7 +129,7 @@ impl Connection<'_> {
         let peer = self.peer;
         peer.receiving.begin(size_bytes);
         while let missing_bytes @ 1.. = size_bytes - buffer.len() {
-            match self.readable.wait(peer.stream.read(&mut buffer, missing_bytes)).await? {
+            match peer.stream.read(&mut buffer, missing_bytes).await? {
                 0 => return Err(Close::Client),
                 read_bytes => peer.receiving.advance(read_bytes),
             }

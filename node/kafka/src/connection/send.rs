@@ -90,8 +90,7 @@ impl Connection<'_> {
             let written = {
                 let slices: SmallVec<[IoSlice<'_>; RESTING_ENTRIES]> =
                     pieces.iter().take(MAX_PIECES).map(|piece| IoSlice::new(piece)).collect();
-                let patience = if is_shared { SHARING_PATIENCE } else { Duration::MAX };
-                timeout(patience, self.writable.wait(peer.stream.write(&slices))).await
+                timeout(if is_shared { SHARING_PATIENCE } else { Duration::MAX }, peer.stream.write(&slices)).await
             };
             let Some(mut written_bytes) = written.transpose()? else {
                 *pieces = VecDeque::from([Bytes::from(pieces.make_contiguous().concat())]);

@@ -10,28 +10,31 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
 
-/// Serves one wait at a time, in the task that made it.
-pub(super) struct Doorbell {
+use atomic_waker::AtomicWaker;
+
+/// Serves one wait at a time.
+#[derive(Debug)]
+pub(crate) struct Doorbell {
     bell: Arc<Bell>,
     waker: Waker,
 }
 
+#[derive(Debug, Default)]
 struct Bell {
     has_rung: AtomicBool,
-    task: Waker,
+    task: AtomicWaker,
 }
 
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         self.has_rung.store(true, Release);
-        self.task.wake_by_ref();
+        self.task.wake();
     }
 }
 
 impl Doorbell {
-    pub async fn new() -> Self {
-        let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-        let bell = Arc::new(Bell { has_rung: AtomicBool::new(false), task });
+    pub fn new() -> Self {
+        let bell = Arc::<Bell>::default();
         Self { waker: bell.clone().into(), bell }
     }
 
@@ -39,9 +42,12 @@ impl Doorbell {
     pub async fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         let mut future = pin!(future);
         self.bell.has_rung.store(true, Release);
-        poll_fn(|_| match self.bell.has_rung.swap(false, Acquire) {
-            true => future.as_mut().poll(&mut Context::from_waker(&self.waker)),
-            false => Poll::Pending,
+        poll_fn(|context| {
+            self.bell.task.register(context.waker());
+            match self.bell.has_rung.swap(false, Acquire) {
+                true => future.as_mut().poll(&mut Context::from_waker(&self.waker)),
+                false => Poll::Pending,
+            }
         })
         .await
     }
@@ -58,7 +64,7 @@ mod tests {
     #[test]
     fn a_wait_is_polled_again_only_after_its_own_wake() {
         block_on(async {
-            let (doorbell, wakers) = (Doorbell::new().await, RefCell::new(Vec::new()));
+            let (doorbell, wakers) = (Doorbell::new(), RefCell::new(Vec::new()));
             let mut wait = pin!(doorbell.wait(poll_fn(|context| {
                 wakers.borrow_mut().push(context.waker().clone());
                 Poll::<()>::Pending
