@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::series::quantity;
 use super::{Limit, Measure, Results, Row, Section, Series, Trial, Verdict, figure};
 use crate::options::name_of;
-use crate::rig::Contender;
 
 const SECTIONS: [(Section, &str); 4] = [
     (Section::Producers, "Producers"),
@@ -148,7 +147,7 @@ fn remarks(trial: &Trial) -> Vec<String> {
         remarks.insert(format!("other processes used {} cores during a run", figure(bystanders.highest())));
     }
     let compiling = Series::of("%", trial.runs.iter().map(|run| 100.0 * run.cpu.compiler_share()));
-    if compiling.median() > COLD_JVM_PERCENT && trial.server == Contender::Kafka {
+    if compiling.median() > COLD_JVM_PERCENT {
         remarks.insert(format!("the JVM still spent {compiling} of its CPU on compiling, which flatters firn"));
     }
     let name = format!("{}, {}, {}", trial.workload, name_of(trial.client), trial.server.label());

@@ -66,7 +66,8 @@ fn start(rig: &Rig, results: &mut Results) -> Result<Vec<Entrant>> {
 
 fn alternate(rig: &Rig, entrants: &mut [Entrant], workload: Workload, trials: &mut Vec<Trial>) -> Result<()> {
     let warm = |entrant: &mut Entrant| {
-        entrant.warm(rig, workload, rig.effort.warming_seconds).err().map(|error| error.to_string())
+        let max_seconds = if entrant.contender == Contender::KafkaSync { 0 } else { rig.effort.warming_seconds };
+        entrant.warm(rig, workload, max_seconds).err().map(|error| error.to_string())
     };
     let failures: Vec<Option<String>> = entrants.iter_mut().map(warm).collect();
     wait::check()?;
@@ -111,17 +112,14 @@ struct Entrant {
 
 impl Entrant {
     /// Runs the workload unmeasured: once on firn, and on Kafka until each client leaves its compilers nearly idle.
+    /// Kafka meets every client, however short `max_seconds` is.
     fn warm(&mut self, rig: &Rig, workload: Workload, max_seconds: u64) -> Result<()> {
-        let (least_runs, max_seconds) = match self.contender {
-            Contender::KafkaSync => (1, max_seconds / 3),
-            _ => (rig.options.clients.len(), max_seconds),
-        };
         let (start, mut quiet_runs) = (Instant::now(), 0);
         for (runs, &client) in (1..).zip(rig.options.clients.iter().cycle()) {
             let run = self.take_turn(rig, client, workload, "warming")?;
             quiet_runs = if run.cpu.compiler_share() < WARM_COMPILER_SHARE { quiet_runs + 1 } else { 0 };
             let is_warm = !self.contender.is_kafka() || quiet_runs == rig.options.clients.len();
-            if is_warm || (runs >= least_runs && start.elapsed().as_secs() >= max_seconds) {
+            if is_warm || (runs >= rig.options.clients.len() && start.elapsed().as_secs() >= max_seconds) {
                 break;
             }
         }
