@@ -1,13 +1,13 @@
 //! TCP on a shard. Calls go straight to the socket, and io_uring is asked only when one would block.
 
 use std::cell::Cell;
-use std::io::{self, ErrorKind, IoSlice, Write};
+use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, BytesMut};
 use glommio::io::PollableFd;
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, SendFlags, send, sendmsg};
 
 use crate::doorbell::Doorbell;
 
@@ -134,12 +134,15 @@ impl Stream {
     /// Sends the start of `pieces`, and returns how many bytes that was.
     pub async fn write(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
         loop {
-            match self.socket.get_ref().write_vectored(pieces) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    self.writing.wait(self.socket.writable()).await?
-                }
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                outcome => return outcome,
+            // These two skip the file layer that `writev` goes through.
+            let sent = match pieces {
+                [only] => send(self.socket.get_ref(), only, SendFlags::NOSIGNAL),
+                _ => sendmsg(self.socket.get_ref(), pieces, &mut Default::default(), SendFlags::NOSIGNAL),
+            };
+            match sent {
+                Err(rustix::io::Errno::AGAIN) => self.writing.wait(self.socket.writable()).await?,
+                Err(rustix::io::Errno::INTR) => {}
+                outcome => return Ok(outcome?),
             }
         }
     }

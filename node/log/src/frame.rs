@@ -42,12 +42,13 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The batch's own CRC must have been checked.
     pub fn new(batch: Batch, append_time_ms: i64) -> Self {
         let mut frame = Self { batch, append_time_ms, checksum: 0 };
         let mut start = [0; CHECKED_HEADER_BYTES + 16];
         start[..CHECKED_HEADER_BYTES].copy_from_slice(&frame.header()[..CHECKED_HEADER_BYTES]);
         start[CHECKED_HEADER_BYTES..].copy_from_slice(&frame.batch.prefix());
-        frame.checksum = firn_checksum::crc32c_append(firn_checksum::crc32c(&start), frame.batch.body());
+        frame.checksum = frame.batch.extend_checksum(firn_checksum::crc32c(&start));
         frame
     }
 

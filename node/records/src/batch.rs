@@ -73,6 +73,19 @@ impl Batch {
         header::verify_crc(&self.bytes)
     }
 
+    /// Extends a CRC32C over [`body`](Batch::body). The batch's own CRC must hold: for a large batch it stands in for
+    /// the bytes that it covers, which saves a pass over them and carries the producer's checksum to the disk.
+    #[inline]
+    pub fn extend_checksum(&self, checksum: u32) -> u32 {
+        const WORTH_JOINING_BYTES: usize = 16 << 10;
+        if self.bytes.len() < WORTH_JOINING_BYTES {
+            return firn_checksum::crc32c_append(checksum, self.body());
+        }
+        let uncovered = firn_checksum::crc32c_append(checksum, &self.bytes[PREFIX_BYTES..header::ATTRIBUTES]);
+        let covered_bytes = (self.bytes.len() - header::ATTRIBUTES) as u32;
+        firn_checksum::crc32c_join(uncovered, Header::of(&self.bytes).crc(), covered_bytes)
+    }
+
     /// Gives the batch its place in a log.
     #[inline]
     pub fn place(&mut self, base: Offset, epoch: Epoch) {
