@@ -3,6 +3,7 @@
 //! A first round takes what the tail caches hold, and never waits. Only if some partitions are cold does a second
 //! round take a lease and read the disk and the bucket, so readers of old data cannot hold up readers of new data.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -154,7 +155,17 @@ impl Engine {
             let stored = move |engine: &Rc<Engine>, part: Vec<Read>, answer: Sender<_>| {
                 let engine = engine.clone();
                 spawn_in(Class::CatchUp, async move {
-                    drop(answer.send(join_all(part.into_iter().map(|read| engine.read_stored(read, deadline))).await));
+                    // A read returns a whole batch even if that is far above its part. Only so much of that is kept.
+                    let spare_bytes = Cell::new(2 * limit_bytes);
+                    let read_within = async |read: Read| {
+                        let mut fetched = engine.read_stored(read, deadline).await?;
+                        match fetched.size_bytes().saturating_sub(read.max_bytes) {
+                            1.. if spare_bytes.get() == 0 => fetched.batches.clear(),
+                            excess_bytes => spare_bytes.update(|spare| spare.saturating_sub(excess_bytes)),
+                        }
+                        Ok(fetched)
+                    };
+                    drop(answer.send(join_all(part.into_iter().map(read_within)).await));
                 });
             };
             for (place, outcome) in places.into_iter().zip(self.scatter(reads, |read| read.partition, stored).await?) {

@@ -67,10 +67,17 @@ impl Log {
         if self.is_closed.get() {
             return Err(AppendError::Stopping);
         }
+        let (base_offset, known_producers) = {
+            let state = partition.state.borrow();
+            (state.next_offset, state.producers.count())
+        };
         if self.reserve.is_full() {
+            if let Some(stamp) = batch.producer() {
+                partition.state.borrow_mut().producers.hold_place(&stamp, base_offset, options.now_ms);
+                self.count_producer(partition, known_producers);
+            }
             return Err(AppendError::DiskFull);
         }
-        let base_offset = partition.state.borrow().next_offset;
         batch.place(base_offset, options.epoch);
         let frame = Frame::new(batch, options.now_ms);
         let (size_bytes, end_offset) = (frame.size_bytes(), frame.batch.end_offset());
@@ -85,14 +92,10 @@ impl Log {
         let ticket = self.journal.append(&entry);
         let Entry::Append { frame, .. } = entry else { unreachable!("it was made above") };
         let mut state = partition.state.borrow_mut();
-        let known_producers = state.producers.count();
         state.admit(&frame);
         state.place(frame);
-        let is_new_producer = state.producers.count() > known_producers;
         drop(state);
-        if is_new_producer && self.producers.replace(self.producers.get() + 1) >= self.max_producers() {
-            self.limit_producers();
-        }
+        self.count_producer(partition, known_producers);
 
         self.acknowledgements.unpublished.borrow_mut().push_back((ticket, partition.clone(), end_offset));
         self.cache(partition, options.charge_bytes + OVERHEAD_BYTES);
@@ -114,6 +117,13 @@ impl Log {
     pub fn when_durable(&self, acknowledge: impl FnOnce() + 'static) {
         self.acknowledgements.waiting.borrow_mut().push_back((self.journal.end(), Box::new(acknowledge)));
         self.acknowledge();
+    }
+
+    fn count_producer(&self, partition: &Partition, known_before: usize) {
+        let is_new = partition.state.borrow().producers.count() > known_before;
+        if is_new && self.producers.replace(self.producers.get() + 1) >= self.max_producers() {
+            self.limit_producers();
+        }
     }
 
     fn max_producers(&self) -> usize {

@@ -7,6 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use firn_io::{Class, DiskError, Permits, Signal, sleep, spawn_in};
+use futures_lite::future::or;
+use futures_util::FutureExt;
 
 use crate::journal::Entry;
 use crate::log::Log;
@@ -28,6 +30,8 @@ const PAUSE: Duration = Duration::from_millis(3);
 pub(crate) struct WriteBehind {
     unwritten_bytes: Cell<usize>,
     writers: Permits,
+    /// The turn of the partitions that are in no hurry.
+    leisure: Permits,
     pressure: Signal,
     /// A partition has finished a step.
     pub progress: Signal,
@@ -36,7 +40,8 @@ pub(crate) struct WriteBehind {
 impl WriteBehind {
     pub fn new(unwritten_bytes: usize) -> Self {
         let (pressure, progress) = Default::default();
-        Self { unwritten_bytes: Cell::new(unwritten_bytes), writers: Permits::new(WRITERS), pressure, progress }
+        let (writers, leisure) = (Permits::new(WRITERS), Permits::new(1));
+        Self { unwritten_bytes: Cell::new(unwritten_bytes), writers, leisure, pressure, progress }
     }
 
     pub fn unwritten_bytes(&self) -> usize {
@@ -66,10 +71,17 @@ fn next_step(partition: &Partition) -> Option<Step> {
     }
 }
 
+fn has_backlog(partition: &Partition) -> bool {
+    partition.state.borrow().tail.unwritten_bytes() >= WRITE_BYTES as usize / 2
+}
+
 impl Log {
     pub(crate) fn note_unwritten(self: &Rc<Self>, partition: &Rc<Partition>, memory_bytes: usize) {
         self.write_behind.unwritten_bytes.update(|bytes| bytes + memory_bytes);
         self.write_if_due(partition);
+        if has_backlog(partition) {
+            partition.backlog_grew.notify();
+        }
         if self.is_under_pressure() {
             self.write_behind.pressure.notify();
         }
@@ -81,9 +93,8 @@ impl Log {
 
     /// Whether writing at leisure would fall behind, or keep someone waiting.
     fn is_hurried(&self, partition: &Partition) -> bool {
-        let has_backlog = partition.state.borrow().tail.unwritten_bytes() >= WRITE_BYTES as usize / 2;
         let is_nearly_full = self.write_behind.unwritten_bytes() > self.options.budget.unwritten_bytes / 4 * 3;
-        has_backlog || is_nearly_full || self.is_checkpoint_late() || self.is_closed.get()
+        has_backlog(partition) || is_nearly_full || self.is_checkpoint_late() || self.is_closed.get()
     }
 
     pub(crate) fn write_if_due(self: &Rc<Self>, partition: &Rc<Partition>) {
@@ -95,15 +106,15 @@ impl Log {
 
     async fn write_partition(self: Rc<Self>, partition: Rc<Partition>) {
         while next_step(&partition).is_some() {
-            let mut writers =
-                self.write_behind.writers.acquire(if self.is_hurried(&partition) { 1 } else { WRITERS }).await;
-            let is_hurried = self.is_hurried(&partition);
-            if is_hurried {
-                writers.resize(1);
-            }
+            // At most one partition with time to spare is ever ahead of one that has none.
+            let turn = async { Some(self.write_behind.leisure.acquire(1).await) };
+            let mut turn = or(partition.backlog_grew.until(|| has_backlog(&partition)).map(|()| None), turn).await;
+            let writer = self.write_behind.writers.acquire(1).await;
+            turn.take_if(|_| self.is_hurried(&partition));
             persist(|| self.take_step(&partition), |error| self.reserve.note(error)).await;
+            drop(writer);
             self.write_behind.progress.notify();
-            if !is_hurried && !self.is_hurried(&partition) {
+            if turn.is_some() && !self.is_hurried(&partition) {
                 sleep(PAUSE).await;
             }
         }
@@ -143,6 +154,10 @@ impl Log {
         loop {
             self.write_behind.pressure.until(|| self.is_under_pressure()).await;
             let chosen = longest_tails(self.partitions(), self.options.budget.unwritten_bytes / 8);
+            if chosen.is_empty() {
+                // The memory is that of closed segments, which are on their way.
+                self.write_behind.progress.notified().await;
+            }
             for partition in &chosen {
                 partition.wants_flush.set(true);
                 self.write_if_due(partition);

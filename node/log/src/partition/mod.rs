@@ -36,6 +36,8 @@ pub struct Partition {
     watchers: RefCell<Vec<Weak<Signal>>>,
     /// A task is writing its segments.
     pub(crate) is_writing: Cell<bool>,
+    /// Tells that task to stop waiting for its turn.
+    pub(crate) backlog_grew: Signal,
     /// Memory is short: write what there is, however little.
     pub(crate) wants_flush: Cell<bool>,
     /// A checkpoint waits for the files to be synced up to here.
@@ -50,6 +52,7 @@ impl Partition {
             state: RefCell::new(state),
             watchers: RefCell::default(),
             is_writing: Cell::default(),
+            backlog_grew: Signal::default(),
             wants_flush: Cell::default(),
             wants_synced: Cell::default(),
         })

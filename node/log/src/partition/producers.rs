@@ -81,6 +81,15 @@ impl Producers {
         producer.batches.push(Stored { first_sequence, last_sequence, base_offset, append_time_ms });
     }
 
+    /// A batch was refused and will be sent again. If its producer is unknown, the next batch must not get in first.
+    pub fn hold_place(&mut self, stamp: &ProducerStamp, next_offset: Offset, now_ms: i64) {
+        if !self.0.contains_key(&stamp.id) {
+            // No batch has a negative sequence, so this one is never taken for a duplicate.
+            let before = ProducerStamp { first_sequence: -1, last_sequence: stamp.first_sequence - 1, ..*stamp };
+            self.note(&before, next_offset, now_ms);
+        }
+    }
+
     fn forget_quietest(&mut self) {
         let last_offset = |producer: &Producer| producer.batches.last().map(|batch| batch.base_offset);
         let mut offsets: Vec<_> = self.0.values().map(last_offset).collect();

@@ -171,3 +171,55 @@ fn producers_beyond_the_shards_budget_push_out_the_quiet_ones_of_any_partition()
         },
     );
 }
+
+#[test]
+fn a_batch_that_a_full_disk_refused_is_not_overtaken_by_its_producers_next() {
+    with_rig(
+        |_| {},
+        async |simulation, rig| {
+            let send = |sequence| rig.stage(0, batch(0, 8, Some(sequence))).map(|appended| appended.base_offset.0);
+            simulation.faults().set_capacity(0);
+            sleep(Duration::from_secs(2)).await;
+            assert_eq!(send(7), Err(AppendError::DiskFull));
+            simulation.faults().set_capacity(1 << 30);
+            sleep(Duration::from_secs(2)).await;
+            assert_eq!(send(8), Err(AppendError::OutOfOrderSequence { sent: 8, expected: 7 }));
+            assert_eq!([send(7), send(8)], [Ok(0), Ok(1)]);
+        },
+    );
+}
+
+#[test]
+fn a_busy_partition_does_not_wait_behind_a_crowd_of_quiet_ones_that_are_sealed() {
+    let tune = |options: &mut LogOptions| {
+        options.budget.unwritten_bytes = 4096 * KIB;
+        (options.settings.checkpoint_bytes, options.settings.journal_file_bytes) = (Size(16 << 20), Size(4 << 20));
+    };
+    with_rig(tune, async |_, mut rig| {
+        rig.segment_bytes = 1 << 30;
+        for index in 1..=300 {
+            rig.append(index, 0..1, 50).await;
+            let (log, partition) = rig.open(index);
+            log.roll(&partition);
+        }
+        rig.append(0, 0..60, 200 * KIB).await;
+        assert_eq!(rig.open(300).1.sealed_offset(), Offset(0));
+    });
+}
+
+#[test]
+fn closed_segments_alone_can_fill_the_budget_and_are_sealed_all_the_same() {
+    with_rig(
+        |options| options.settings.checkpoint_bytes = Size(1 << 30),
+        async |_, rig| {
+            for index in 0..60 {
+                rig.append(index, 0..1, 110 * KIB).await;
+            }
+            sleep(Duration::from_secs(1)).await;
+            assert_eq!(rig.metric("firn_unwritten_bytes"), 0);
+            (0..60).map(|index| rig.open(index)).for_each(|(log, partition)| log.roll(&partition));
+            sleep(Duration::from_secs(5)).await;
+            assert!((0..60).all(|index| rig.open(index).1.sealed_offset() == Offset(1)));
+        },
+    );
+}

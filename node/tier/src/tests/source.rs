@@ -40,9 +40,11 @@ pub fn sealed(batch_counts: &[usize], value_bytes: usize) -> (Simulation, Vec<Se
         unwritten_bytes: 64 << 20,
         read_ahead_bytes: 1 << 20,
         index_bytes: 1 << 20,
+        producer_bytes: 1 << 20,
         open_files: 64,
     };
-    let options = LogOptions { disk: machine.disk(), root: "/data".into(), settings, budget };
+    let options =
+        LogOptions { disk: machine.disk(), root: "/data".into(), settings, budget, full_shards: Default::default() };
     let segments = machine.run(async {
         options.disk.create_directory("/data/journal".as_ref()).await.unwrap();
         let log = Log::open(options, Recovered::default(), &Registry::default()).await.unwrap();
