@@ -31,13 +31,28 @@ pub struct Workload {
     /// Records a second, or 0 for flat out.
     pub rate: u32,
     pub is_one_at_a_time: bool,
+    /// It is measured for this many times the usual length.
+    pub stretch: u64,
 }
 
 impl Workload {
-    pub const BULK: Self =
-        Self { name: "bulk", partitions: 8, record_bytes: 1024, connections: 1, rate: 0, is_one_at_a_time: false };
-    pub const SMALL: Self =
-        Self { name: "small", partitions: 16, record_bytes: 100, connections: 32, rate: 0, is_one_at_a_time: true };
+    pub const BULK: Self = Self {
+        name: "bulk",
+        partitions: 8,
+        record_bytes: 1024,
+        connections: 1,
+        rate: 0,
+        is_one_at_a_time: false,
+        stretch: 1,
+    };
+    pub const SMALL: Self = Self {
+        name: "small",
+        partitions: 16,
+        record_bytes: 100,
+        connections: 32,
+        is_one_at_a_time: true,
+        ..Self::BULK
+    };
     pub const STEADY: Self = Self { name: "steady", partitions: 16, rate: 5000, ..Self::BULK };
     pub const WIDE: Self = Self { name: "wide", partitions: 1000, ..Self::STEADY };
 }
@@ -82,7 +97,7 @@ impl Run {
         let cpu = meter.stop()?;
 
         let appended_records = broker.records(topic, workload.partitions)? - earlier_records;
-        let claimed_records = seen.records_per_second * rig.effort.measured().as_secs_f64();
+        let claimed_records = seen.records_per_second * rig.effort.measured().as_secs_f64() * workload.stretch as f64;
         if appended_records == 0 || (appended_records as f64) < claimed_records {
             return Err(
                 format!("the client claims {claimed_records:.0} records, and {appended_records} arrived").into()
@@ -121,7 +136,7 @@ fn franz_go(rig: &Rig, server: &Server, workload: Workload, topic: &str) -> Resu
         format!("-rate={}", workload.rate),
         format!("-one-at-a-time={}", workload.is_one_at_a_time),
         format!("-warm-up={}ms", rig.effort.lead_in_ms),
-        format!("-duration={}ms", rig.effort.measured_ms),
+        format!("-duration={}ms", rig.effort.measured_ms * workload.stretch),
     ]);
     Ok(serde_json::from_str(&Child::output("franz-go", &mut command)?)?)
 }
@@ -144,7 +159,7 @@ impl Loadgen {
             .set("producers.record_bytes", workload.record_bytes)
             .set("producers.rate", workload.rate)
             .set("warmup", format!("{}ms", rig.effort.lead_in_ms))
-            .set("duration", format!("{}ms", rig.effort.measured_ms))
+            .set("duration", format!("{}ms", rig.effort.measured_ms * workload.stretch))
     }
 
     /// Writes `records` of 1 KiB as fast as they go.

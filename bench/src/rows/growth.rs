@@ -36,17 +36,21 @@ pub fn shards(rig: &Rig) -> Result<Vec<Row>> {
 /// The steady load over ten times the partitions, and a restart after it.
 pub fn partitions(rig: &Rig) -> Result<Vec<Row>> {
     const SIZES: [&str; 2] = ["1,000 partitions", "10,000 partitions"];
+    const MEMORY: [&str; 2] = ["--memory", "256MiB"];
     let (mut runs, mut restarts) = ([Vec::new(), Vec::new()], ["ms"; 2].map(Series::new));
-    for _ in 0..rig.effort.repetitions {
-        for (index, partitions) in [1000, 10_000].into_iter().enumerate() {
-            let mut server = Server::firn(rig, &[], None)?;
-            runs[index].push(produce(rig, &server, Workload { partitions, ..Workload::WIDE }, SIZES[index])?);
-            server.restart(rig, &[])?;
-            restarts[index].push(server.start_up.as_secs_f64() * 1000.0);
+    for (index, partitions) in [1000, 10_000].into_iter().enumerate() {
+        // One long run in little memory, as files, flushes and syncs are the costs that grow with partitions.
+        let mut server = Server::firn(rig, &MEMORY, None)?;
+        runs[index].push(produce(rig, &server, Workload { partitions, stretch: 8, ..Workload::WIDE }, SIZES[index])?);
+        if server.metrics()?.get("firn_segment_written_bytes_total")? == 0.0 {
+            return Err("the run was too short to write any segment".into());
         }
+        server.restart(rig, &MEMORY)?;
+        restarts[index].push(server.start_up.as_secs_f64() * 1000.0);
     }
-    let row = |measure: Measure| compare(SIZES, measure.name, series(&runs, measure), Some(10.0));
-    let mut rows = Vec::from([Measure::CPU, Measure::P99, Measure::MEMORY].map(row));
+    // The rate of records is the same for both, so only what is kept for each partition may grow tenfold.
+    let row = |(measure, factor): (Measure, f64)| compare(SIZES, measure.name, series(&runs, measure), Some(factor));
+    let mut rows = Vec::from([(Measure::CPU, 2.0), (Measure::P99, 2.0), (Measure::MEMORY, 10.0)].map(row));
     rows.push(compare(SIZES, "restart", restarts, Some(10.0)));
     Ok(rows)
 }

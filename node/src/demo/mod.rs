@@ -36,7 +36,7 @@ pub struct DemoFlags {
     /// How long the paced appends last
     #[arg(long, value_name = "TIME", default_value_t = TiersOptions::default().duration)]
     duration: Millis,
-    /// The node's memory for caches and buffers [default: 512MiB, and at most half of the machine's or cgroup's]
+    /// The node's memory for caches and buffers [default: 1GiB, and at most half of the machine's or cgroup's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
     #[command(flatten)]

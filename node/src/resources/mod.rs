@@ -8,7 +8,8 @@ use firn_settings::Size;
 
 pub use self::cores::Cores;
 
-const DEFAULT_SHARD_MEMORY_BYTES: u64 = 512 << 20;
+/// Enough for the largest prefetch window, which a bucket 150 ms away needs.
+const DEFAULT_SHARD_MEMORY_BYTES: u64 = 1 << 30;
 /// Offload, downloads and the network stack need a processor too, and on a shard's they would be added to its latency.
 const CORES_PER_HELPER_CORE: usize = 8;
 const STORE_THREADS_MAX: usize = 16;
@@ -23,7 +24,7 @@ pub struct ResourceFlags {
     /// are any, or else all]
     #[arg(long, value_name = "LIST")]
     pub helper_cores: Option<String>,
-    /// The memory for caches and buffers, over all shards, such as 1GiB [default: 512MiB a shard, and at most half of
+    /// The memory for caches and buffers, over all shards, such as 1GiB [default: 1GiB a shard, and at most half of
     /// the machine's or cgroup's]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<Size>,
@@ -128,14 +129,14 @@ mod tests {
     #[test]
     fn defaults_keep_within_the_mask_the_quota_and_the_memory() {
         for (quota, host_memory, flags, expected) in [
-            (8, "64GiB", ["", "", ""], "3-9 2 3584MiB"),
-            (3, "64GiB", ["", "", ""], "8-9 2-7 1GiB"),
-            (1, "64GiB", ["", "", ""], "9 2-8 512MiB"),
+            (8, "64GiB", ["", "", ""], "3-9 2 7GiB"),
+            (3, "64GiB", ["", "", ""], "8-9 2-7 2GiB"),
+            (1, "64GiB", ["", "", ""], "9 2-8 1GiB"),
             (8, "2GiB", ["", "", ""], "3-9 2 1GiB"),
             (8, "300MiB", ["", "", ""], "8-9 2-7 150MiB"),
             (8, "64GiB", ["", "", "200MiB"], "7-9 2-6 200MiB"),
-            (1, "64GiB", ["7, 3-4", "", ""], "3-4,7 2,5-6,8-9 1536MiB"),
-            (8, "64GiB", ["", "2-3", ""], "4-9 2-3 3GiB"),
+            (1, "64GiB", ["7, 3-4", "", ""], "3-4,7 2,5-6,8-9 3GiB"),
+            (8, "64GiB", ["", "2-3", ""], "4-9 2-3 6GiB"),
             (8, "64GiB", ["2", "2", "60GiB"], "2 2 60GiB"),
         ] {
             assert_eq!(plan(quota, host_memory, flags).as_deref(), Ok(expected));

@@ -11,7 +11,7 @@ firn_settings::settings! {
         #[setting(key = "offload.part.bytes", default = "8MiB", range = "5MiB..=1GiB")]
         pub part_bytes: Size,
         /// The furthest that downloads run ahead of one sequential reader. 0 turns prefetch off. All the readers of a
-        /// shard together get at most three quarters of its chunk cache.
+        /// shard together get at most half of its chunk cache.
         #[setting(key = "remote.prefetch.max.bytes", default = "128MiB", range = "0..=4GiB")]
         pub prefetch_max_bytes: Size,
         /// A shard starts no prefetch while it has this many downloads under way. Keep it below the limit on reads in

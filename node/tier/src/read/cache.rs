@@ -1,6 +1,6 @@
 //! The chunk cache: one budget for chunks, indexes and pages, charged from the moment that their load starts.
 //!
-//! Prefetch holds at most three quarters of it, and makes room only from what has been used. A demand waits its turn for room,
+//! Prefetch holds at most half of it, and makes room only from what has been used. A demand waits its turn for room,
 //! and is let in over budget when nothing else is left to wait for, so that no size of cache wedges a reader.
 
 use std::cell::RefCell;
@@ -126,7 +126,7 @@ impl Cache {
 
     /// The rest is left for demands and for what has been read lately.
     pub(super) fn ahead_limit_bytes(&self) -> usize {
-        self.capacity_bytes / 4 * 3
+        self.capacity_bytes / 2
     }
 
     pub(super) fn get(&self, key: Key) -> Option<Rc<Flight>> {
