@@ -20,7 +20,7 @@ impl From<&BatchError> for ErrorCode {
         match error {
             BatchError::Length(_) | BatchError::Magic(_) | BatchError::Crc { .. } => ErrorCode::CORRUPT_MESSAGE,
             BatchError::UnknownCodec(_) => ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
-            BatchError::Timestamp => ErrorCode::INVALID_TIMESTAMP,
+            BatchError::Timestamp | BatchError::TimestampOutOfRange(_) => ErrorCode::INVALID_TIMESTAMP,
             BatchError::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             BatchError::Transactional => ErrorCode::INVALID_TXN_STATE,
             BatchError::Truncated { .. }
@@ -30,6 +30,7 @@ impl From<&BatchError> for ErrorCode {
             | BatchError::BaseOffset(_)
             | BatchError::Producer { .. }
             | BatchError::Control
+            | BatchError::MissingKey
             | BatchError::MalformedRecord { .. }
             | BatchError::OffsetDelta { .. }
             | BatchError::ExtraRecords { .. }

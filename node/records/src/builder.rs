@@ -104,7 +104,7 @@ impl BatchBuilder {
         if self.codec != Codec::None {
             let mut compressed = Vec::with_capacity(HEADER_BYTES + bytes.len() / 2);
             compressed.extend_from_slice(&bytes[..HEADER_BYTES]);
-            self.codec.compress(&bytes[HEADER_BYTES..], &mut compressed).expect("compressing in memory succeeds");
+            self.codec.compress(&bytes[HEADER_BYTES..], None, &mut compressed).expect("compressing in memory succeeds");
             bytes = compressed;
         }
         let length = i32::try_from(bytes.len() - header::UNCOUNTED_BYTES).expect("a batch is smaller than 2 GiB");

@@ -19,6 +19,9 @@ const SNAPPY_MAX_RATIO: usize = 22;
 /// zstd returns its error numbers negated; this is `ZSTD_error_dstSize_tooSmall`, which is part of its stable API.
 const ZSTD_OUTPUT_TOO_SMALL: usize = 70usize.wrapping_neg();
 
+/// The levels above it take hundreds of megabytes for a large batch.
+const ZSTD_MAX_LEVEL: i32 = 19;
+
 /// How the records of a batch are compressed. The numbers are Kafka's.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub enum Codec {
@@ -49,12 +52,13 @@ impl Codec {
         Codec::ALL.get(usize::from(id)).copied()
     }
 
-    /// Appends the compressed form of `input` to `output`.
-    pub(crate) fn compress(self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    /// Appends the compressed form of `input` to `output`. Only gzip and zstd have levels.
+    pub(crate) fn compress(self, input: &[u8], level: Option<i32>, output: &mut Vec<u8>) -> io::Result<()> {
         match self {
             Codec::None => output.extend_from_slice(input),
             Codec::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::default());
+                let level = level.and_then(|level| u32::try_from(level).ok()).map(flate2::Compression::new);
+                let mut encoder = flate2::write::GzEncoder::new(output, level.unwrap_or_default());
                 encoder.write_all(input)?;
                 encoder.finish()?;
             }
@@ -65,7 +69,10 @@ impl Codec {
                 encoder.write_all(input)?;
                 encoder.finish()?;
             }
-            Codec::Zstd => output.extend_from_slice(&zstd::bulk::compress(input, zstd::DEFAULT_COMPRESSION_LEVEL)?),
+            Codec::Zstd => {
+                let level = level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL).min(ZSTD_MAX_LEVEL);
+                output.extend_from_slice(&zstd::bulk::compress(input, level)?);
+            }
         }
         Ok(())
     }

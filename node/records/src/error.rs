@@ -31,6 +31,10 @@ pub enum BatchError {
     Transactional,
     #[error("the record batch is marked as carrying its log append time, and carries none")]
     Timestamp,
+    #[error("the batch has the timestamp {0}, which is further from the node's clock than the topic allows")]
+    TimestampOutOfRange(i64),
+    #[error("a record has no key, which a compacted topic needs")]
+    MissingKey,
     #[error("record {index} of the batch is malformed")]
     MalformedRecord { index: u32 },
     #[error("record {index} of the batch has the offset delta {offset_delta}, which is out of order")]

@@ -48,15 +48,22 @@ pub struct PartitionId {
     pub index: u32,
 }
 
-impl PartitionId {
-    /// `<topic>-<topic id>/<partition>`: where the partition lives, on disk and in the bucket.
+impl TopicId {
+    /// `<topic>-<topic id>`: where the topic lives, on disk and in the bucket.
     ///
     /// A file name holds 255 bytes, so a long topic name is cut; the id tells topics apart.
-    pub fn folder(&self, topic_name: &str) -> String {
+    pub fn folder(self, topic_name: &str) -> String {
         let safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
         let name = topic_name.chars().map(|c| if safe(c) { c } else { '_' });
         let name: String = name.take(200).collect();
-        format!("{name}-{}/{}", self.topic, self.index)
+        format!("{name}-{self}")
+    }
+}
+
+impl PartitionId {
+    /// The partition's folder, inside [its topic's](TopicId::folder).
+    pub fn folder(&self, topic_name: &str) -> String {
+        format!("{}/{}", self.topic.folder(topic_name), self.index)
     }
 }
 

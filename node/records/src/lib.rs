@@ -15,7 +15,7 @@ mod varint;
 
 pub use batch::{Batch, ProducerStamp};
 pub use builder::BatchBuilder;
-pub use check::Checks;
+pub use check::{Checks, Recoding};
 pub use codec::Codec;
 pub use error::BatchError;
 pub use ids::{Epoch, Offset, PartitionId, TopicId};

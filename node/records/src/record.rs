@@ -100,6 +100,19 @@ pub(crate) fn walk(header: Header<'_>, mut records: &[u8]) -> Result<i64, BatchE
     if records.is_empty() { Ok(max_timestamp_ms) } else { Err(BatchError::ExtraRecords { count }) }
 }
 
+/// Whether each of `records`, which [`walk`] has passed, has a key, and the lowest timestamp that any has.
+pub(crate) fn survey(header: Header<'_>, mut records: &[u8]) -> (bool, i64) {
+    let (mut has_keys, mut min_timestamp_ms) = (true, i64::MAX);
+    while let Some(record) = take_record(&mut records) {
+        has_keys &= record.key.is_some();
+        match record.timestamp_ms(header.base_timestamp_ms()) {
+            header::NO_TIMESTAMP => {}
+            timestamp_ms => min_timestamp_ms = min_timestamp_ms.min(timestamp_ms),
+        }
+    }
+    (has_keys, min_timestamp_ms)
+}
+
 /// A record as it is written: relative to its batch.
 struct RelativeRecord<'a> {
     timestamp_delta_ms: i64,

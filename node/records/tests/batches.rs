@@ -5,7 +5,7 @@ use fastrand::Rng;
 use firn_records::{Batch, BatchBuilder, BatchError, Checks, Codec, Epoch, Offset, ProducerStamp};
 
 const LIMIT_BYTES: usize = 1 << 20;
-const DEEP: Checks = Checks { compressed: true, max_decompressed_bytes: LIMIT_BYTES };
+const DEEP: Checks = Checks { compressed: true, max_decompressed_bytes: LIMIT_BYTES, ..Checks::DEFAULT };
 
 // Stated again here, so that the tests do not rest on the layout under test.
 const ATTRIBUTES_LOW: usize = 22;

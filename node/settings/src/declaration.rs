@@ -1,6 +1,6 @@
 //! One declared setting, and the checks that follow from it.
 
-use crate::Value;
+use crate::{Kind, Value};
 
 /// How much of a refused value an error repeats: it may come from a client.
 const QUOTED_CHARS_MAX: usize = 100;
@@ -11,6 +11,7 @@ pub struct Declaration {
     pub key: &'static str,
     /// A second accepted key, usually Kafka's broker name for the setting.
     pub alias: Option<&'static str>,
+    pub kind: Kind,
     pub default: &'static str,
     /// `low..=high`, `low..` or `..=high`, in the setting's own notation.
     pub range: Option<&'static str>,

@@ -11,6 +11,24 @@ pub trait Settings: Default {
 
     /// The canonical text of the setting with this key or alias.
     fn get(&self, key: &str) -> Option<String>;
+
+    /// Every setting of the group, in the order of their declarations.
+    fn shown(&self) -> Vec<Shown> {
+        let defaults = Self::default();
+        let show = |declaration: &'static Declaration| {
+            let [value, default] = [self, &defaults].map(|group| group.get(declaration.key).expect("it is declared"));
+            Shown { declaration, value, default }
+        };
+        Self::DECLARED.iter().map(show).collect()
+    }
+}
+
+/// A setting with its value and its default, both as canonical text.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Shown {
+    pub declaration: &'static Declaration,
+    pub value: String,
+    pub default: String,
 }
 
 /// Declares a struct whose fields are settings. `range` and `alias` are optional, in that order.
@@ -64,6 +82,7 @@ macro_rules! settings {
             const DECLARED: &'static [$crate::Declaration] = &[$($crate::Declaration {
                 key: $key,
                 alias: $crate::settings!(@optional $($alias)?),
+                kind: <$type as $crate::Value>::KIND,
                 default: $default,
                 range: $crate::settings!(@optional $($range)?),
                 help: concat!($($help, "\n"),*),

@@ -9,6 +9,6 @@ mod quantity;
 mod value;
 
 pub use declaration::{Declaration, SettingError, nearest};
-pub use group::Settings;
+pub use group::{Settings, Shown};
 pub use quantity::{Millis, Size};
-pub use value::Value;
+pub use value::{Fraction, Kind, Value};

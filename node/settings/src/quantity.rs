@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::Value;
+use crate::{Kind, Value};
 
 /// Unit names with their scale, largest first.
 type Units = [(&'static str, i64)];
@@ -61,6 +61,7 @@ impl Millis {
 macro_rules! quantity {
     ($name:ident, shown in $shown:expr, also read in $other:expr, $expected:literal) => {
         impl Value for $name {
+            const KIND: Kind = Kind::Integer;
             const DEFAULT_RANGE: Option<&'static str> = Some("0..");
 
             fn parse(text: &str) -> Result<Self, String> {

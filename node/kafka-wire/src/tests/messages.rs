@@ -31,17 +31,38 @@ macro_rules! test_apis {
     )*};
 }
 
-// `without` names the oracle's fields from versions that this crate does not speak.
+// `without` names the fields from versions that only one of the two speaks.
 test_apis! {
+    alter_configs::AlterConfigsRequest,
     api_versions::ApiVersionsRequest,
+    consumer_group_describe::ConsumerGroupDescribeRequest,
+    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
+    create_partitions::CreatePartitionsRequest,
     create_topics::CreateTopicsRequest,
+    delete_groups::DeleteGroupsRequest,
+    delete_records::DeleteRecordsRequest,
+    delete_topics::DeleteTopicsRequest,
+    describe_cluster::DescribeClusterRequest,
+    describe_configs::DescribeConfigsRequest,
+    describe_groups::DescribeGroupsRequest,
+    describe_log_dirs::DescribeLogDirsRequest without ["is_cordoned"],
     fetch::FetchRequest,
     find_coordinator::FindCoordinatorRequest,
+    heartbeat::HeartbeatRequest,
+    incremental_alter_configs::IncrementalAlterConfigsRequest,
     init_producer_id::InitProducerIdRequest
         without ["enable_2_pc", "keep_prepared_txn", "ongoing_txn_producer_id", "ongoing_txn_producer_epoch"],
+    join_group::JoinGroupRequest,
+    leave_group::LeaveGroupRequest,
+    list_groups::ListGroupsRequest,
     list_offsets::ListOffsetsRequest,
     metadata::MetadataRequest,
+    offset_commit::OffsetCommitRequest,
+    offset_delete::OffsetDeleteRequest,
+    offset_fetch::OffsetFetchRequest,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
     produce::ProduceRequest,
+    sync_group::SyncGroupRequest,
 }
 
 /// The oracle must read the same values from our bytes, and write the very bytes that `round_trip` shows we read.
@@ -62,13 +83,13 @@ where
             let (header, theirs) = through_oracle::<oracle::RequestHeader, Theirs>(&bytes, version);
             assert_eq!((header.request_api_key, header.request_api_version), (Theirs::KEY, version));
             assert_eq!((header.correlation_id, header.client_id.as_deref()), (id, Some("client")));
-            assert_eq!(values(&request, &[]), values(&theirs, lacking), "request version {version}");
+            assert_eq!(values(&request, lacking), values(&theirs, lacking), "request version {version}");
 
             let response = Ours::Response::sample(rng, version);
             let bytes = unframed(&encode_response(id, version, &response).unwrap());
             let (header, theirs) = through_oracle::<oracle::ResponseHeader, Theirs::Response>(&bytes, version);
             assert_eq!(header.correlation_id, id);
-            assert_eq!(values(&response, &[]), values(&theirs, lacking), "response version {version}");
+            assert_eq!(values(&response, lacking), values(&theirs, lacking), "response version {version}");
         }
     }
 }
