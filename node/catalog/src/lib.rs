@@ -4,13 +4,19 @@
 //! nothing of wire formats.
 
 mod catalog;
+mod choices;
 mod error;
+mod inert;
+mod overrides;
 mod records;
 mod settings;
 mod topic;
 
-pub use catalog::{Catalog, NewTopic};
+pub use catalog::{Alteration, Catalog, Change, NewTopic};
+pub use choices::{CleanupPolicy, Compression, TimestampType};
 pub use error::TopicError;
+pub use inert::InertSettings;
+pub use overrides::{Edit, Overrides};
 pub use records::{TABLE, encode_table, producer_ids_record};
-pub use settings::{CatalogSettings, CleanupPolicy, Retention, TopicSettings};
+pub use settings::{CatalogSettings, Retention, TopicSettings};
 pub use topic::{Topic, check_topic_name};

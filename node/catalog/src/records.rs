@@ -5,6 +5,7 @@ use firn_format::{Format, FormatError, Tag};
 use firn_log::{Records, Table};
 use firn_records::TopicId;
 
+use crate::overrides::{self, Overrides};
 use crate::settings::TopicSettings;
 use crate::topic::Topic;
 
@@ -15,7 +16,8 @@ pub(crate) const PRODUCER_IDS_KEY: &[u8] = b"producer-ids";
 
 const MAIN: Tag = Tag(1);
 const SETTINGS: Tag = Tag(2);
-const TOPIC: Format = Format { name: "topic", magic: *b"FIRNTOPC", version: 1, tags: &[MAIN, SETTINGS] };
+const DELETED: Tag = Tag(3);
+const TOPIC: Format = Format { name: "topic", magic: *b"FIRNTOPC", version: 1, tags: &[MAIN, SETTINGS, DELETED] };
 const PRODUCER_IDS: Format = Format { name: "producer id mark", magic: *b"FIRNPIDS", version: 1, tags: &[MAIN] };
 const WHOLE_TABLE: Format = Format { name: "table", magic: *b"FIRNTABL", version: 1, tags: &[MAIN] };
 
@@ -28,34 +30,31 @@ struct StoredTopic {
 }
 
 impl Topic {
+    pub fn record_key(&self) -> Bytes {
+        [TOPIC_PREFIX, &self.id.0].concat().into()
+    }
+
     /// Its key and value.
     pub fn record(&self) -> (Bytes, Bytes) {
         let Self { partitions, first_ordinal, .. } = *self;
         let stored = StoredTopic { name: self.name.clone(), id: self.id.0, partitions, first_ordinal };
         let overrides: Vec<(String, String)> = self.overrides.clone().into_iter().collect();
-        let value = TOPIC.writer().required(MAIN, &stored).required(SETTINGS, &overrides).finish();
-        ([TOPIC_PREFIX, &self.id.0].concat().into(), value)
+        let writer = TOPIC.writer().required(MAIN, &stored).required(SETTINGS, &overrides);
+        let value = if self.is_deleted { writer.required(DELETED, &true) } else { writer }.finish();
+        (self.record_key(), value)
     }
 
     pub(crate) fn from_record(value: &Bytes, defaults: &TopicSettings) -> Result<Self, String> {
-        let read = || -> Result<(StoredTopic, Vec<(String, String)>), FormatError> {
+        let read = || -> Result<(StoredTopic, Overrides, bool), FormatError> {
             let reader = TOPIC.read(value)?;
-            Ok((reader.get(MAIN)?, reader.get(SETTINGS)?))
+            let overrides: Vec<(String, String)> = reader.get(SETTINGS)?;
+            Ok((reader.get(MAIN)?, overrides.into_iter().collect(), reader.find(DELETED)?.unwrap_or(false)))
         };
-        let (StoredTopic { name, id, partitions, first_ordinal }, overrides) =
+        let (StoredTopic { name, id, partitions, first_ordinal }, mut overrides, is_deleted) =
             read().map_err(|error| error.to_string())?;
-        let mut settings = defaults.clone();
-        for (key, text) in &overrides {
-            settings.set_for_topic(key, text).map_err(|error| format!("topic {name}: {error}"))?;
-        }
-        Ok(Self {
-            name,
-            id: TopicId(id),
-            partitions,
-            first_ordinal,
-            overrides: overrides.into_iter().collect(),
-            settings,
-        })
+        let settings =
+            overrides::resolve(&mut overrides, defaults).map_err(|error| format!("topic {name}: {error}"))?;
+        Ok(Self { name, id: TopicId(id), partitions, first_ordinal, overrides, settings, is_deleted })
     }
 }
 

@@ -1,5 +1,9 @@
-use firn_settings::{Millis, Settings, Size, Value, nearest};
+use std::ops::RangeInclusive;
 
+use firn_records::{Codec, Recoding};
+use firn_settings::{Fraction, Millis, Size};
+
+use crate::choices::{CleanupPolicy, Compression, TimestampType};
 use crate::error::TopicError;
 
 firn_settings::settings! {
@@ -11,6 +15,9 @@ firn_settings::settings! {
         /// Whether a client that asks about a missing topic may have it created.
         #[setting(key = "auto.create.topics.enable", default = "true")]
         pub auto_create: bool,
+        /// Whether topics may be deleted.
+        #[setting(key = "delete.topic.enable", default = "true")]
+        pub may_delete: bool,
         /// The most partitions that the node holds, over all topics.
         #[setting(key = "max.partitions", default = "100000", range = "1..=10000000")]
         pub max_partitions: u32,
@@ -35,6 +42,12 @@ firn_settings::settings! {
         /// Whether sealed segments are offloaded to the bucket.
         #[setting(key = "remote.storage.enable", default = "false")]
         pub is_tiered: bool,
+        /// Pauses offload and eviction. What is in the bucket stays readable, and expires.
+        #[setting(key = "remote.log.copy.disable", default = "false")]
+        pub is_offload_paused: bool,
+        /// Consents to losing the records that are only in the bucket when `remote.storage.enable` is turned off.
+        #[setting(key = "remote.log.delete.on.disable", default = "false")]
+        pub may_drop_remote: bool,
         /// An offloaded segment is evicted from the disk once its newest record is this old. -2 follows
         /// `retention.ms`, and -1 sets no limit.
         #[setting(key = "local.retention.ms", default = "-2", range = "-2..", alias = "log.local.retention.ms")]
@@ -46,24 +59,47 @@ firn_settings::settings! {
         /// The largest record batch that is accepted, as it is sent.
         #[setting(key = "max.message.bytes", default = "1048588", range = "0..=2147483647", alias = "message.max.bytes")]
         pub max_batch_bytes: Size,
-        /// What becomes of old records: `delete` expires them.
+        /// Whose clock gives records their timestamps: `CreateTime` for the producer's, `LogAppendTime` for the node's.
+        #[setting(key = "message.timestamp.type", default = "CreateTime", alias = "log.message.timestamp.type")]
+        pub timestamp_type: TimestampType,
+        /// A batch is refused if a producer's timestamp in it is more than this behind the node's clock.
+        #[setting(
+            key = "message.timestamp.before.max.ms", default = "9223372036854775807",
+            alias = "log.message.timestamp.before.max.ms"
+        )]
+        pub max_timestamp_behind: Millis,
+        /// A batch is refused if a producer's timestamp in it is more than this ahead of the node's clock.
+        #[setting(key = "message.timestamp.after.max.ms", default = "1h", alias = "log.message.timestamp.after.max.ms")]
+        pub max_timestamp_ahead: Millis,
+        /// The codec that batches are stored in: `uncompressed`, `gzip`, `snappy`, `lz4` or `zstd`. `producer` keeps
+        /// each batch as it came, which costs nothing.
+        #[setting(key = "compression.type", default = "producer")]
+        pub compression: Compression,
+        /// The level at which the node compresses with gzip. -1 is the codec's default.
+        #[setting(key = "compression.gzip.level", default = "-1", range = "-1..=9")]
+        pub gzip_level: i32,
+        /// The level at which the node compresses with zstd. Above 19 it is 19, to bound the memory.
+        #[setting(key = "compression.zstd.level", default = "3", range = "-131072..=22")]
+        pub zstd_level: i32,
+        /// What becomes of old records. `delete` expires them by `retention.ms` and `retention.bytes`, `compact` keeps
+        /// the last of each key, and `compact,delete` does both.
         #[setting(key = "cleanup.policy", default = "delete", alias = "log.cleanup.policy")]
         pub cleanup_policy: CleanupPolicy,
-    }
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum CleanupPolicy {
-    Delete,
-}
-
-impl Value for CleanupPolicy {
-    fn parse(text: &str) -> Result<Self, String> {
-        (text.trim() == "delete").then_some(Self::Delete).ok_or("delete, as compaction is not supported".to_owned())
-    }
-
-    fn show(&self) -> String {
-        "delete".to_owned()
+        /// A partition is compacted once this part of its sealed segments has not been.
+        #[setting(key = "min.cleanable.dirty.ratio", default = "0.5", alias = "log.cleaner.min.cleanable.ratio")]
+        pub min_dirty_ratio: Fraction,
+        /// How long a tombstone stays after the compaction that first kept it.
+        #[setting(key = "delete.retention.ms", default = "1d", alias = "log.cleaner.delete.retention.ms")]
+        pub tombstone_retention: Millis,
+        /// A segment is not compacted until its newest record is this old.
+        #[setting(key = "min.compaction.lag.ms", default = "0", alias = "log.cleaner.min.compaction.lag.ms")]
+        pub min_compaction_lag: Millis,
+        /// A record that is this old has its segment sealed and compacted, whatever the dirty ratio.
+        #[setting(
+            key = "max.compaction.lag.ms", default = "9223372036854775807", range = "1..",
+            alias = "log.cleaner.max.compaction.lag.ms"
+        )]
+        pub max_compaction_lag: Millis,
     }
 }
 
@@ -78,8 +114,36 @@ pub struct Retention {
 const AS_TOTAL: i64 = -2;
 
 impl TopicSettings {
+    /// No limit unless the cleanup policy deletes.
     pub fn retention(&self) -> Retention {
-        Retention { bytes: self.retention_bytes.limit(), ms: self.retention_ms.limit() }
+        match self.cleanup_policy.deletes {
+            true => Retention { bytes: self.retention_bytes.limit(), ms: self.retention_ms.limit() },
+            false => Retention { bytes: None, ms: None },
+        }
+    }
+
+    /// Whether segments are offloaded and evicted.
+    pub fn offloads(&self) -> bool {
+        self.is_tiered && !self.is_offload_paused
+    }
+
+    /// Whether whatever the bucket holds of the topic is to go.
+    pub fn drops_remote(&self) -> bool {
+        !self.is_tiered && self.may_drop_remote
+    }
+
+    pub fn recoding(&self) -> Option<Recoding> {
+        let level = |codec| if codec == Codec::Gzip { self.gzip_level } else { self.zstd_level };
+        self.compression.0.map(|codec| Recoding { codec, level: level(codec) })
+    }
+
+    /// The timestamps that a producer may send.
+    pub fn timestamps(&self, now_ms: i64) -> RangeInclusive<i64> {
+        match (self.timestamp_type, self.max_timestamp_behind.0) {
+            (TimestampType::Append, _) => i64::MIN..=i64::MAX,
+            (_, i64::MAX) => i64::MIN..=now_ms.saturating_add(self.max_timestamp_ahead.0),
+            (_, behind_ms) => now_ms.saturating_sub(behind_ms)..=now_ms.saturating_add(self.max_timestamp_ahead.0),
+        }
     }
 
     pub fn local_retention(&self) -> Retention {
@@ -89,28 +153,46 @@ impl TopicSettings {
         Retention { bytes: bytes.limit(), ms: ms.limit() }
     }
 
-    /// Sets one of a topic's own settings. The broker's names for them are not accepted here, as in Kafka.
-    pub(crate) fn set_for_topic(&mut self, key: &str, text: &str) -> Result<(), TopicError> {
-        let keys = || Self::DECLARED.iter().map(|declaration| declaration.key);
-        if !keys().any(|known| known == key) {
-            let hint = nearest(key, keys()).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
-            let key: String = key.chars().take(100).collect();
-            return Err(TopicError::InvalidSetting(format!("firn has no topic setting {key:?}{hint}")));
-        }
-        self.set(key, text).map(drop).map_err(|error| TopicError::InvalidSetting(error.to_string()))
-    }
-
     /// Refuses settings that contradict each other.
     pub fn check(&self) -> Result<(), TopicError> {
+        let refuse = |reason: String| Err(TopicError::InvalidSetting(reason));
+        if self.min_compaction_lag.0 > self.max_compaction_lag.0 {
+            return refuse("min.compaction.lag.ms is above max.compaction.lag.ms".into());
+        }
+        if self.gzip_level == 0 {
+            return refuse("compression.gzip.level cannot be 0: expected -1, or a value from 1 to 9".into());
+        }
+        if !self.is_tiered {
+            return Ok(());
+        }
+        if self.cleanup_policy.compacts {
+            return refuse(
+                "a compacted topic cannot be tiered: remote.storage.enable needs cleanup.policy=delete".into(),
+            );
+        }
         let pairs = [
             ("retention.ms", self.retention_ms.0, self.local_retention_ms.0),
             ("retention.bytes", self.retention_bytes.0, self.local_retention_bytes.0),
         ];
         for (key, total, local) in pairs {
-            if self.is_tiered && total >= 0 && (local == -1 || local > total) {
-                let reason = format!("local.{key} is {local}, which would keep more than {key}, {total}, allows");
-                return Err(TopicError::InvalidSetting(reason));
+            if total >= 0 && (local == -1 || local > total) {
+                return refuse(format!("local.{key} is {local}, which would keep more than {key}, {total}, allows"));
             }
+            if self.is_offload_paused && local != AS_TOTAL && local != total {
+                return refuse(format!(
+                    "with remote.log.copy.disable nothing is evicted, so local.{key} must be -2 or equal to {key}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a change that would lose records without consent.
+    pub(crate) fn check_change_from(&self, old: &Self) -> Result<(), TopicError> {
+        if old.is_tiered && !self.is_tiered && !self.may_drop_remote {
+            let reason = "turning remote.storage.enable off deletes the records that are only in the bucket: consent \
+                          with remote.log.delete.on.disable=true, or keep them with remote.log.copy.disable=true";
+            return Err(TopicError::InvalidSetting(reason.into()));
         }
         Ok(())
     }

@@ -1,8 +1,7 @@
-use std::collections::BTreeMap;
-
 use firn_records::{PartitionId, TopicId};
 
 use crate::error::TopicError;
+use crate::overrides::Overrides;
 use crate::settings::TopicSettings;
 
 const MAX_NAME_BYTES: usize = 249;
@@ -16,9 +15,11 @@ pub struct Topic {
     /// which placement follows for any count of shards.
     pub first_ordinal: u64,
     /// The settings that it was given.
-    pub overrides: BTreeMap<String, String>,
+    pub overrides: Overrides,
     /// Those, over the node's defaults.
     pub settings: TopicSettings,
+    /// Its record stays only as the intent to remove its files and objects.
+    pub is_deleted: bool,
 }
 
 impl Topic {

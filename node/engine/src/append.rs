@@ -1,5 +1,6 @@
 use std::rc::Rc;
 
+use firn_catalog::TimestampType;
 use firn_io::{Stopped, now, wall_ms};
 use firn_log::AppendOptions;
 use firn_records::{Batch, Offset, PartitionId};
@@ -19,6 +20,8 @@ pub struct Appended {
     /// Of the first copy, if an idempotent producer sent the batch again.
     pub base_offset: Offset,
     pub start_offset: Offset,
+    /// If the topic gives records the time of their append.
+    pub timestamp_ms: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
@@ -114,6 +117,8 @@ impl Engine {
         if size_bytes > segment_bytes {
             return Err(AppendError::LargerThanSegment { size_bytes, limit_bytes: segment_bytes });
         }
+        let stamps = settings.timestamp_type == TimestampType::Append;
+        let batch = if stamps { batch.with_append_time(now_ms) } else { batch };
         let options = AppendOptions {
             epoch: self.epoch(),
             now_ms,
@@ -126,9 +131,7 @@ impl Engine {
             self.metrics.append_bytes.add(size_bytes);
             self.metrics.append_records.add(records.into());
         }
-        Ok((
-            Appended { base_offset: appended.base_offset, start_offset: hosted.local.bounds().start },
-            !appended.is_duplicate,
-        ))
+        let (start_offset, timestamp_ms) = (hosted.local.bounds().start, stamps.then_some(appended.append_time_ms));
+        Ok((Appended { base_offset: appended.base_offset, start_offset, timestamp_ms }, !appended.is_duplicate))
     }
 }

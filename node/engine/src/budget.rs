@@ -12,6 +12,11 @@ pub struct Budget {
     pub request_bytes: usize,
     /// For front ends: records read from the disk or the bucket, until they are sent.
     pub reply_bytes: usize,
+    /// For front ends: what they remember of each reader between its requests.
+    pub session_bytes: usize,
+    /// For consumer groups: their members and offsets.
+    pub group_bytes: usize,
+    pub(crate) compaction_bytes: usize,
     /// For front ends: connections on this shard.
     pub connections: usize,
     pub(crate) buffer_pool_bytes: usize,
@@ -27,15 +32,18 @@ impl Budget {
         Self {
             request_bytes: percent(12),
             reply_bytes: percent(10),
+            session_bytes: percent(2),
+            group_bytes: percent(3),
+            compaction_bytes: percent(2),
             connections: (files / 2).max(1),
             buffer_pool_bytes: percent(6).min(10 << 20),
             log: LogBudget {
                 // These two overlap for the most part: an unwritten record is usually a recent one.
-                tail_cache_bytes: percent(20),
+                tail_cache_bytes: percent(17),
                 unwritten_bytes: percent(16).min(256 << 20),
                 read_ahead_bytes: percent(8),
                 index_bytes: percent(1),
-                producer_bytes: percent(4),
+                producer_bytes: percent(3),
                 open_files: (files / 4).clamp(8, 4096),
             },
             tier: TierBudget { cache_bytes: percent(28), offload_bytes: percent(8).clamp(12 << 20, 128 << 20) },

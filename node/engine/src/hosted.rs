@@ -21,6 +21,10 @@ pub(crate) struct Hosted {
     pub is_trimming: Cell<bool>,
     /// A task is bringing its remote tier up to date.
     pub is_offloading: Cell<bool>,
+    /// That task is emptying the remote tier.
+    pub is_clearing: Cell<bool>,
+    /// Its topic is gone, and no task may start for it.
+    pub is_deleted: Cell<bool>,
     /// Another writer has replaced its head, so it leaves the bucket alone.
     pub is_fenced: Cell<bool>,
     /// The bucket does not hold what it should, so local copies may be the only ones.
@@ -32,19 +36,28 @@ pub(crate) struct Hosted {
 
 impl Hosted {
     pub fn new(topic: Arc<Topic>, local: Rc<Partition>, remote: Rc<RemoteLog>) -> Rc<Self> {
-        let (is_trimming, is_offloading, is_fenced, is_in_doubt, remote_start, last_complaint) = Default::default();
-        let topic = RefCell::new(topic);
         Rc::new(Self {
-            topic,
+            topic: RefCell::new(topic),
             local,
             remote,
-            is_trimming,
-            is_offloading,
-            is_fenced,
-            is_in_doubt,
-            remote_start,
-            last_complaint,
+            is_trimming: Cell::default(),
+            is_offloading: Cell::default(),
+            is_clearing: Cell::default(),
+            is_deleted: Cell::default(),
+            is_fenced: Cell::default(),
+            is_in_doubt: Cell::default(),
+            remote_start: Cell::default(),
+            last_complaint: Cell::default(),
         })
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.is_trimming.get() || self.is_offloading.get()
+    }
+
+    /// Whether emptying the remote tier was cut short, so that it lacks segments before those that it has.
+    pub fn is_half_cleared(&self) -> bool {
+        self.remote.offsets().is_some_and(|offsets| offsets.start > self.local.bounds().start)
     }
 
     /// Where the remote tier ends. Zero if it holds nothing.

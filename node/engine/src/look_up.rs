@@ -79,10 +79,28 @@ impl Engine {
                 let highest = local.unwrap_or(-1).max(hosted.remote.max_timestamp_ms());
                 // The record that has it may not be durable yet.
                 self.log.settle().await;
-                return if highest < 0 { Ok(None) } else { self.search(&hosted, highest).await };
+                return self.search_highest(&hosted, highest).await;
             }
         };
         Ok(offset.map(|offset| Found { offset, timestamp_ms: None }))
+    }
+
+    /// The record with `highest_ms` may have gone while its segment stays. Then the highest is found by halving.
+    async fn search_highest(&self, hosted: &Hosted, highest_ms: i64) -> Outcome {
+        let (mut unknown_ms, mut guess_ms, mut best) = (0..=highest_ms, highest_ms, None);
+        while !unknown_ms.is_empty() {
+            let (low_ms, high_ms) = unknown_ms.into_inner();
+            unknown_ms = match self.search(hosted, guess_ms).await? {
+                Some(found @ Found { timestamp_ms: Some(at_ms), .. }) if at_ms < high_ms => {
+                    best = Some(found);
+                    at_ms + 1..=high_ms
+                }
+                Some(found) => return Ok(Some(found)),
+                None => low_ms..=guess_ms - 1,
+            };
+            guess_ms = unknown_ms.start().midpoint(*unknown_ms.end());
+        }
+        Ok(best)
     }
 
     async fn search(&self, hosted: &Hosted, timestamp_ms: i64) -> Outcome {

@@ -26,6 +26,7 @@ pub(crate) struct EngineMetrics {
     pub remote_bytes: Gauge,
     pub partitions: Gauge,
     pub fenced_partitions: Gauge,
+    pub deleted_topics: Gauge,
 }
 
 impl EngineMetrics {
@@ -60,6 +61,7 @@ impl EngineMetrics {
             local_bytes: stored("local"),
             remote_bytes: stored("remote"),
             partitions: gauge("firn_partitions", "Partitions on this node."),
+            deleted_topics: gauge("firn_deleted_topics", "Deleted topics whose files or objects are not all gone."),
             fenced_partitions: gauge("firn_fenced_partitions", "Partitions whose head another writer has replaced."),
         }
     }

@@ -12,6 +12,8 @@ use firn_log::Bounds;
 use firn_records::{Batch, Offset, PartitionId};
 use firn_tier::TierError;
 use futures_channel::oneshot::Sender;
+use futures_lite::future::or;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use crate::engine::Engine;
@@ -80,6 +82,18 @@ impl Engine {
         reads: &[Read],
         limits: ReadLimits<'_>,
     ) -> Result<(Vec<Outcome>, Option<Lease>), Stopped> {
+        let answer = self.read_unless(reads, limits, std::future::pending()).await?;
+        Ok(answer.expect("nothing interrupts it"))
+    }
+
+    /// As [`Self::read`], but `None` if `interruption` completes while it waits for new records.
+    pub async fn read_unless(
+        self: &Rc<Self>,
+        reads: &[Read],
+        limits: ReadLimits<'_>,
+        interruption: impl Future<Output = ()>,
+    ) -> Result<Option<(Vec<Outcome>, Option<Lease>)>, Stopped> {
+        let mut interruption = std::pin::pin!(interruption);
         loop {
             let started = now();
             let max_bytes = limits.max_bytes;
@@ -99,7 +113,7 @@ impl Engine {
             if is_answer(reads, &outcomes, limits.min_bytes) || now() >= limits.deadline {
                 let cold_bytes = self.count(&outcomes, tail_latency);
                 lease.iter_mut().for_each(|lease| lease.resize(cold_bytes));
-                return Ok((outcomes, lease));
+                return Ok(Some((outcomes, lease)));
             }
             let ends = reads
                 .iter()
@@ -107,7 +121,10 @@ impl Engine {
                 .map(|(read, fetched)| (read.partition, fetched.bounds.end));
             let ends = ends.collect();
             drop(lease);
-            timeout_at(limits.deadline, self.grown(ends)).await;
+            let is_interrupted = or(interruption.as_mut().map(|()| true), self.grown(ends).map(|()| false));
+            if timeout_at(limits.deadline, is_interrupted).await == Some(true) {
+                return Ok(None);
+            }
         }
     }
 
@@ -210,6 +227,7 @@ impl Engine {
     pub(crate) fn explain(&self, hosted: &Hosted, before: Bounds, failure: Failure) -> Result<(), ReadError> {
         let bounds = hosted.local.bounds();
         let error = match failure {
+            _ if hosted.is_deleted.get() => return Err(ReadError::UnknownPartition),
             Failure::Moved if (bounds.start, bounds.local) != (before.start, before.local) => return Ok(()),
             Failure::Moved => {
                 ReadError::Damaged(format!("neither tier holds records from before offset {}", bounds.local))
@@ -310,5 +328,5 @@ fn is_answer(reads: &[Read], outcomes: &[Outcome], min_bytes: usize) -> bool {
         }
         size_bytes += fetched.size_bytes();
     }
-    size_bytes >= min_bytes || reads.is_empty()
+    size_bytes >= min_bytes
 }

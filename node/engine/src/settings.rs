@@ -1,4 +1,4 @@
-use firn_catalog::{CatalogSettings, TopicSettings};
+use firn_catalog::{CatalogSettings, InertSettings, TopicSettings};
 use firn_log::LogSettings;
 use firn_settings::{Millis, Size};
 use firn_tier::TierSettings;
@@ -36,6 +36,8 @@ pub struct NodeSettings {
     pub engine: EngineSettings,
     pub catalog: CatalogSettings,
     pub topic_defaults: TopicSettings,
+    /// Kept only to be shown.
+    pub inert: InertSettings,
     pub log: LogSettings,
     pub tier: TierSettings,
 }

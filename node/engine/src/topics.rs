@@ -1,11 +1,12 @@
 //! Changes to the catalog. They are made one at a time, on the shard that owns its table, and then published.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use firn_catalog::{Catalog, NewTopic, TABLE, Topic, TopicError, producer_ids_record};
+use firn_catalog::{Catalog, Change, TABLE, Topic, TopicError, producer_ids_record};
 use firn_io::{Permits, ShardId, Signal, Stopped, random_id, yield_if_needed};
 use firn_records::TopicId;
 use futures_util::future::join_all;
@@ -39,38 +40,55 @@ impl Engine {
         placement::table_owner(TABLE, self.handle.shards().len())
     }
 
-    /// Creates topics, or with `is_trial` only says what would happen. They are durable, and every shard knows them,
-    /// by the time this completes.
-    pub async fn create_topics(&self, topics: Vec<NewTopic>, is_trial: bool) -> Result<Outcomes, Stopped> {
-        self.handle.call(self.catalog_shard(), move |engine| engine.create_here(topics, is_trial)).await?
+    /// Changes topics, or with `is_trial` only says what would happen. The changes are durable, and in force on every
+    /// shard, by the time this completes. A deleted topic's files and objects go afterwards.
+    pub async fn change_topics(&self, changes: Vec<Change>, is_trial: bool) -> Result<Outcomes, Stopped> {
+        self.handle.call(self.catalog_shard(), move |engine| engine.change_here(changes, is_trial)).await?
     }
 
-    async fn create_here(self: Rc<Self>, topics: Vec<NewTopic>, is_trial: bool) -> Result<Outcomes, Stopped> {
+    async fn change_here(self: Rc<Self>, changes: Vec<Change>, is_trial: bool) -> Result<Outcomes, Stopped> {
         let _turn = self.writer.turn.acquire(1).await;
         if self.is_closed.get() {
             return Err(Stopped);
         }
         let mut catalog = Catalog::clone(&self.catalog());
         let mut outcomes = Outcomes::new();
-        for new in topics {
-            outcomes.push(catalog.create(new, TopicId(random_id())));
+        for change in changes {
+            outcomes.push(catalog.change(change, TopicId(random_id())));
             yield_if_needed().await;
         }
-        let created: Arc<[Arc<Topic>]> = outcomes.iter().flatten().cloned().collect();
-        if is_trial || created.is_empty() {
+        let changed: BTreeMap<_, _> = outcomes.iter().flatten().map(|topic| (topic.id, topic.clone())).collect();
+        if is_trial || changed.is_empty() {
             return Ok(outcomes);
         }
-        self.store(created.iter().map(|topic| topic.record())).await;
+        // Deletions first, so that no crash leaves two topics of one name.
+        let (deleted, live): (Vec<_>, Vec<_>) = changed.into_values().partition(|topic| topic.is_deleted);
+        self.store(deleted.iter().chain(&live).map(|topic| topic.record())).await;
 
         // Every owner has its partitions before any shard can be asked for them.
         self.on_every_shard(async move |engine| {
-            for topic in created.iter() {
-                engine.host_new(topic).await;
+            for topic in &live {
+                engine.host(topic).await;
             }
         })
         .await?;
-        self.on_every_shard(async move |engine| drop(engine.catalog.replace(Rc::new(catalog)))).await?;
+        self.publish(catalog).await?;
+        deleted.into_iter().for_each(|topic| self.start_removal(topic));
         Ok(outcomes)
+    }
+
+    async fn publish(&self, catalog: Catalog) -> Result<(), Stopped> {
+        self.on_every_shard(async move |engine| drop(engine.catalog.replace(Rc::new(catalog)))).await
+    }
+
+    /// Drops the record of a deleted topic, of which nothing else is left.
+    pub(crate) async fn forget_topic(&self, topic: &Topic) -> Result<(), Stopped> {
+        let _turn = self.writer.turn.acquire(1).await;
+        let mut catalog = Catalog::clone(&self.catalog());
+        catalog.forget(topic.id);
+        self.log.put(TABLE, topic.record_key(), None);
+        self.store([]).await;
+        self.publish(catalog).await
     }
 
     pub(crate) async fn on_every_shard(
@@ -84,13 +102,18 @@ impl Engine {
         join_all(self.handle.shards().map(call)).await.into_iter().collect()
     }
 
-    async fn host_new(&self, topic: &Arc<Topic>) {
+    /// Gives this shard's partitions of a topic their settings, and makes those that are new.
+    async fn host(&self, topic: &Arc<Topic>) {
         let shards = self.handle.shards().len();
         for id in topic.partition_ids().filter(|id| placement::owner_in(topic, id.index, shards) == self.shard) {
-            let folder = id.folder(&topic.name);
-            let local = self.log.ensure_partition(id, &folder);
-            let remote = self.tier.create(id, folder, local.directory().to_owned());
-            self.hosted.borrow_mut().insert(id, Hosted::new(topic.clone(), local, remote));
+            if let Some(hosted) = self.hosted(id) {
+                hosted.topic.replace(topic.clone());
+            } else {
+                let folder = id.folder(&topic.name);
+                let local = self.log.ensure_partition(id, &folder);
+                let remote = self.tier.create(id, folder, local.directory().to_owned());
+                self.hosted.borrow_mut().insert(id, Hosted::new(topic.clone(), local, remote));
+            }
             yield_if_needed().await;
         }
     }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use firn_io::{Signal, spawn};
+use firn_log::{Bell, Bounds};
 use firn_records::{Offset, PartitionId};
 use futures_channel::oneshot::Sender;
 use futures_util::future::select_all;
@@ -15,6 +16,21 @@ impl Engine {
         let parts = self.deal(ends, |(partition, _)| *partition, Engine::watch_here);
         // A shard that has stopped ends the wait too, and the next read reports it.
         let _ = select_all(parts.into_iter().map(|(_, reply)| reply)).await;
+    }
+
+    /// Has each bell rung once, on any thread, when its partition no longer starts and ends as given, or is gone.
+    /// Dropping a bell takes it down.
+    pub fn hang_bells(self: &Rc<Self>, bells: Vec<(PartitionId, Bounds, Bell)>) {
+        let hang = |engine: &Rc<Engine>, bells: Vec<(PartitionId, Bounds, Bell)>, _: Sender<()>| {
+            for (partition, seen, bell) in bells {
+                let is_as_seen = |now: Bounds| (now.start, now.end) == (seen.start, seen.end);
+                match engine.hosted(partition).filter(|hosted| is_as_seen(hosted.local.bounds())) {
+                    Some(hosted) => hosted.local.hang(&bell),
+                    None => bell(),
+                }
+            }
+        };
+        drop(self.deal(bells, |(partition, ..)| *partition, hang));
     }
 
     fn watch_here(self: &Rc<Self>, ends: Vec<(PartitionId, Offset)>, mut answer: Sender<()>) {

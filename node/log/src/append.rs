@@ -105,7 +105,7 @@ impl Log {
 
     /// Closes the active segment, if there is one. It is sealed in the background.
     pub fn roll(self: &Rc<Self>, partition: &Rc<Partition>) {
-        if partition.active_segment().is_some() {
+        if partition.active_segment().is_some() && !partition.is_dropped.get() {
             partition.state.borrow_mut().roll();
             self.journal.append(&Entry::Roll { partition: partition.id() });
             let closing_bytes = partition.state.borrow().open.back().map_or(0, OpenSegment::closing_bytes);
@@ -153,6 +153,12 @@ impl Log {
             bytes -= charge_bytes;
         }
         cached_bytes.set(bytes);
+    }
+
+    pub(crate) fn uncache_dropped(&self) {
+        let Acknowledgements { cached, cached_bytes, .. } = &self.acknowledgements;
+        cached.borrow_mut().retain(|(partition, _)| !partition.is_dropped.get());
+        cached_bytes.set(cached.borrow().iter().map(|(_, charge_bytes)| charge_bytes).sum());
     }
 
     pub(crate) fn on_commit(&self, durable: Ticket) {

@@ -123,12 +123,15 @@ impl Log {
         let end_offset = partition.state.borrow().next_offset;
         partition.wants_synced.set(end_offset);
         self.write_if_due(partition);
-        self.write_behind.progress.until(|| partition.state.borrow().synced_offset() >= end_offset).await;
+        let is_over = || partition.is_dropped.get() || partition.state.borrow().synced_offset() >= end_offset;
+        self.write_behind.progress.until(is_over).await;
         partition
     }
 
     fn restate(&self, partition: &Partition) {
-        self.journal.append(&Entry::State { partition: partition.id(), state: partition.state.borrow().encode() });
+        if !partition.is_dropped.get() {
+            self.journal.append(&Entry::State { partition: partition.id(), state: partition.state.borrow().encode() });
+        }
     }
 
     fn copy_tail(&self, partition: &Partition) {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use firn_io::{Class, Disk, DiskError, Signal, align_up, spawn, spawn_in};
+use firn_io::{Class, Disk, DiskError, Signal, Space, align_up, spawn, spawn_in};
 use firn_metrics::Registry;
 use firn_records::{Offset, PartitionId};
 
@@ -141,6 +141,11 @@ impl Log {
         self.partitions.borrow_mut().entry(id).or_insert_with(create).clone()
     }
 
+    /// The data directory, and the room on its disk.
+    pub async fn space(&self) -> (PathBuf, Result<Space, DiskError>) {
+        (self.options.root.clone(), self.options.disk.space(&self.options.root).await)
+    }
+
     /// Waits until every change so far is durable.
     pub async fn settle(&self) {
         self.journal.settle().await;
@@ -161,6 +166,19 @@ impl Log {
         }
     }
 
+    /// Moves the start of the log up to `start`, durably, and returns where it then is. The segments stay.
+    pub async fn move_start(&self, partition: &Partition, start: Offset) -> Offset {
+        let (bounds, local) = (partition.bounds(), Offset(0));
+        let start = start.clamp(bounds.start, bounds.end);
+        if start > bounds.start {
+            partition.state.borrow_mut().trim(start, local);
+            self.journal.append(&Entry::Trim { partition: partition.id(), start, local });
+        }
+        self.settle().await;
+        partition.wake_watchers();
+        start
+    }
+
     /// Moves the start of the log up to `start`, and removes the sealed local segments that end by `local` or `start`.
     pub async fn trim(&self, partition: &Partition, start: Offset, local: Offset) -> Result<(), DiskError> {
         let start = start.min(partition.bounds().end);
@@ -168,6 +186,7 @@ impl Log {
         let dropped = partition.state.borrow_mut().trim(start, local);
         self.journal.append(&Entry::Trim { partition: partition.id(), start, local });
         self.settle().await;
+        partition.wake_watchers();
         // One that stays behind is removed by the next start, and must not keep the others.
         let mut outcome = Ok(());
         for summary in dropped {

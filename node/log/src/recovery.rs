@@ -146,6 +146,7 @@ impl Survey {
                 }
                 self.states.insert(partition, state).map(drop)
             }
+            Entry::Drop { partition } => self.states.remove(&partition).map(drop),
             Entry::Keyed { table, key, value } => {
                 keyed::apply(&mut self.tables, table, key, value);
                 None

@@ -134,10 +134,14 @@ impl SegmentFiles {
         Ok(flushed.summary)
     }
 
-    pub async fn remove(&self, partition: &Partition, segment: &Summary) -> Result<(), DiskError> {
+    pub fn close(&self, partition: &Partition, segment: &Summary) {
         for is_writable in [false, true] {
             self.open.borrow_mut().remove(&(partition.id(), segment.number, is_writable));
         }
+    }
+
+    pub async fn remove(&self, partition: &Partition, segment: &Summary) -> Result<(), DiskError> {
+        self.close(partition, segment);
         self.disk.remove(&segment::log_path(partition.directory(), segment.base_offset)).await?;
         self.disk.remove(&segment::index_path(partition.directory(), segment.base_offset)).await
     }

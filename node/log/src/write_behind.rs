@@ -59,7 +59,7 @@ enum Step {
 
 fn next_step(partition: &Partition) -> Option<Step> {
     let state = partition.state.borrow();
-    let first = state.open.front()?;
+    let first = state.open.front().filter(|_| !partition.is_dropped.get())?;
     if first.is_complete() {
         Some(Step::Seal)
     } else if partition.wants_synced.get() > state.synced_offset() {
@@ -85,6 +85,12 @@ impl Log {
         if self.is_under_pressure() {
             self.write_behind.pressure.notify();
         }
+    }
+
+    pub(crate) fn forget_unwritten(&self, memory_bytes: usize) {
+        self.write_behind.unwritten_bytes.update(|bytes| bytes - memory_bytes);
+        self.metrics.unwritten_bytes.set(self.write_behind.unwritten_bytes() as i64);
+        self.acknowledge();
     }
 
     fn is_under_pressure(&self) -> bool {
@@ -120,14 +126,15 @@ impl Log {
         }
         partition.wants_flush.set(false);
         partition.is_writing.set(false);
+        if partition.is_dropped.get() {
+            self.write_behind.progress.notify();
+        }
     }
 
     async fn take_step(&self, partition: &Partition) -> Result<(), DiskError> {
         let on_write = |written_bytes, freed_bytes| {
             self.metrics.segment_bytes.add(written_bytes);
-            self.write_behind.unwritten_bytes.update(|bytes| bytes - freed_bytes);
-            self.metrics.unwritten_bytes.set(self.write_behind.unwritten_bytes() as i64);
-            self.acknowledge();
+            self.forget_unwritten(freed_bytes);
         };
         match next_step(partition) {
             Some(Step::Write { end_position }) => self.files.write(partition, end_position, on_write).await?,

@@ -10,12 +10,12 @@ use firn_records::{Offset, PartitionId};
 use crate::format::{Head, Link, State};
 use crate::{Tier, TierError};
 
-/// `offload`, `expire_before` and `tidy` must not overlap. Each is one attempt, and is safe to repeat after a failure.
-/// Readers run beside them.
+/// `offload`, `expire_before`, `clear` and `tidy` must not overlap. Each is one attempt, and is safe to repeat after a
+/// failure. Readers run beside them.
 pub struct RemoteLog {
     pub(crate) tier: Rc<Tier>,
     /// Tells this log's entries in the shard's cache from those of others.
-    pub(crate) serial: u64,
+    pub(crate) serial: Cell<u64>,
     pub(crate) id: PartitionId,
     pub(crate) folder: String,
     pub(crate) directory: PathBuf,
@@ -29,16 +29,9 @@ pub struct RemoteLog {
 }
 
 impl RemoteLog {
-    pub(crate) fn new(
-        tier: Rc<Tier>,
-        serial: u64,
-        id: PartitionId,
-        folder: String,
-        directory: PathBuf,
-        state: State,
-    ) -> Rc<Self> {
+    pub(crate) fn new(tier: Rc<Tier>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<Self> {
         let (total, state) = (Cell::new(Link::sum(&state.head.links)), RefCell::new(Rc::new(state)));
-        let fenced = OnceCell::new();
+        let (serial, fenced) = (Cell::new(tier.next_serial()), OnceCell::new());
         Rc::new_cyclic(|this| Self { tier, serial, id, folder, directory, fenced, state, total, this: this.clone() })
     }
 
@@ -62,6 +55,11 @@ impl RemoteLog {
         self.total.get().map_or(-1, |total| total.summary.max_timestamp_ms)
     }
 
+    /// Whether an attempt to drop segments is undecided, so that the bucket may hold less than the head says.
+    pub fn may_have_shrunk(&self) -> bool {
+        self.state.borrow().intent.as_ref().is_some_and(|intent| intent.objects.is_empty())
+    }
+
     pub(crate) fn state(&self) -> Rc<State> {
         self.state.borrow().clone()
     }
@@ -81,6 +79,10 @@ impl RemoteLog {
             self.tier.disk.create_directory(&self.directory).await?;
         }
         self.tier.disk.write_whole(&State::path(&self.directory), &state.encode(self.id)).await?;
+        if self.segment_count() == 0 && !state.head.links.is_empty() {
+            // After a clearing, the cache may know these offsets by objects that are gone.
+            self.serial.set(self.tier.next_serial());
+        }
         self.total.set(Link::sum(&state.head.links));
         self.state.replace(Rc::new(state));
         Ok(())

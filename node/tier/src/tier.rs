@@ -27,7 +27,7 @@ pub struct Tier {
     pub(crate) cache: Cache,
     pub(crate) demands: Demands,
     pub(crate) readers: Readers,
-    opened_logs: Cell<u64>,
+    serials: Cell<u64>,
 }
 
 impl Tier {
@@ -48,7 +48,7 @@ impl Tier {
             cache: Cache::new(budget.cache_bytes, CacheMetrics::new(metrics)),
             demands: Demands::new(),
             readers: Readers::default(),
-            opened_logs: Cell::new(0),
+            serials: Cell::new(0),
             settings,
         })
     }
@@ -76,7 +76,10 @@ impl Tier {
     }
 
     fn log(self: &Rc<Self>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<RemoteLog> {
-        let serial = self.opened_logs.replace(self.opened_logs.get() + 1);
-        RemoteLog::new(self.clone(), serial, id, folder, directory, state)
+        RemoteLog::new(self.clone(), id, folder, directory, state)
+    }
+
+    pub(crate) fn next_serial(&self) -> u64 {
+        self.serials.replace(self.serials.get() + 1)
     }
 }

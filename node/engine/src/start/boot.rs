@@ -102,7 +102,7 @@ async fn replay_all(handle: &Handle, options: &Arc<Options>, roster: &Roster) ->
 
 fn deal(recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Vec<Recovered>, StartError> {
     let mut parts: Vec<Recovered> = (0..shards).map(|_| Recovered::default()).collect();
-    for partition in recovered.partitions {
+    for partition in recovered.partitions.into_iter().filter(|it| !catalog.deleted().contains_key(&it.id.topic)) {
         // A topic is durable before its partitions are made, so this takes the loss of the catalog's own records.
         let owner = placement::owner(catalog, partition.id, shards).ok_or_else(|| StartError::Unreadable {
             what: "the catalog".into(),
@@ -185,6 +185,7 @@ fn start_shard(engine: &Rc<Engine>, options: &Arc<Options>, old_files: Vec<std::
     engine.log.start(old_files);
     engine.start_upkeep();
     if engine.shard == engine.catalog_shard() {
+        engine.catalog().deleted().values().for_each(|topic| engine.start_removal(topic.clone()));
         spawn_in(Class::Background, engine.clone().upload_catalog(options.store.clone()));
         let (engine, options) = (engine.clone(), options.clone());
         spawn_in(Class::Background, async move {

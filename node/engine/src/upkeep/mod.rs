@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use firn_io::{Class, sleep, spawn_in, wall_ms, yield_if_needed};
 
+pub(crate) use self::offload::backoff;
 use crate::engine::Engine;
 use crate::hosted::Hosted;
 
@@ -58,6 +59,8 @@ impl Engine {
         }
         let metrics = &self.metrics;
         metrics.partitions.set(partitions.len() as i64);
+        let is_remover = self.shard == self.catalog_shard();
+        metrics.deleted_topics.set(if is_remover { self.catalog().deleted().len() as i64 } else { 0 });
         metrics.local_bytes.set(totals.local_bytes as i64);
         metrics.remote_bytes.set(totals.remote_bytes as i64);
         metrics.offload_lag_bytes.set(totals.lag_bytes as i64);
@@ -66,7 +69,7 @@ impl Engine {
     }
 
     fn tend(self: &Rc<Self>, hosted: &Rc<Hosted>, now_ms: i64) {
-        if self.is_closed.get() {
+        if self.is_closed.get() || hosted.is_deleted.get() {
             return;
         }
         let segment_ms = hosted.topic.borrow().settings.segment_ms.0;
@@ -86,7 +89,7 @@ impl Totals {
     fn add(&mut self, hosted: &Hosted, now_ms: i64) {
         self.local_bytes += hosted.local.local_bytes();
         self.remote_bytes += hosted.remote.size_bytes();
-        if hosted.topic.borrow().settings.is_tiered {
+        if hosted.topic.borrow().settings.offloads() {
             let sealed_offset = hosted.local.sealed_offset();
             hosted.local.with_segments(hosted.remote_end(), |segments| {
                 for segment in segments.take_while(|segment| segment.end_offset <= sealed_offset) {

@@ -20,7 +20,14 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 enum Step {
     Tidy,
     Expire,
+    Clear,
     Offload,
+}
+
+/// The pause after one more failure in a row.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    let longest = (FIRST_BACKOFF * (1 << failures.min(16))).min(LONGEST_BACKOFF);
+    longest.mul_f64(0.5 + (random_u64() % 1000) as f64 / 2000.0)
 }
 
 impl Engine {
@@ -30,9 +37,15 @@ impl Engine {
         let has_expired = hosted.remote.offsets().is_some_and(|offsets| offsets.start < bounds.start);
         let expires = has_expired && hosted.remote_start.get() < bounds.start;
         let has_sealed = hosted.local.sealed_offset() > hosted.remote_end().max(bounds.local);
-        let offloads = has_sealed && hosted.topic.borrow().settings.is_tiered;
-        if !self.owns_prefix.get() || self.is_closed.get() || hosted.is_fenced.get() {
+        let settings = &hosted.topic.borrow().settings;
+        let offloads = has_sealed && settings.offloads();
+        // Only ever while all that is served is on the disk.
+        let clears = bounds.start == bounds.local
+            && ((settings.drops_remote() && hosted.remote.offsets().is_some()) || hosted.is_half_cleared());
+        if !self.owns_prefix.get() || self.is_closed.get() || hosted.is_fenced.get() || hosted.is_deleted.get() {
             None
+        } else if clears {
+            Some(Step::Clear)
         } else if offloads && (!expires || failures % 2 == 1) {
             Some(Step::Offload)
         } else if expires {
@@ -59,6 +72,7 @@ impl Engine {
                     hosted.is_in_doubt.set(false);
                     self.tend(&hosted, wall_ms());
                 }
+                Err(_) if hosted.is_deleted.get() => {}
                 Err(Stumble::Tier(error @ TierError::Fenced { .. })) => {
                     hosted.is_fenced.set(true);
                     self.metrics.fenced_partitions.add(1);
@@ -67,8 +81,7 @@ impl Engine {
                 Err(error) => {
                     hosted.complain(format_args!("cannot update the bucket, and will keep trying: {error}"));
                     hosted.is_in_doubt.update(|was| was || matches!(error, Stumble::Tier(TierError::Damaged(_))));
-                    let backoff = (FIRST_BACKOFF * (1 << failures.min(16))).min(LONGEST_BACKOFF);
-                    sleep(backoff.mul_f64(0.5 + (random_u64() % 1000) as f64 / 2000.0)).await;
+                    sleep(backoff(failures)).await;
                     failures += 1;
                 }
             }
@@ -87,6 +100,14 @@ impl Engine {
                 self.log.settle().await;
                 hosted.remote.expire_before(start).await?;
                 hosted.remote_start.set(start);
+            }
+            Some(Step::Clear) => {
+                hosted.is_clearing.set(true);
+                let start = hosted.local.bounds().start;
+                self.log.settle().await;
+                let cleared = hosted.remote.clear(start).await;
+                hosted.is_clearing.set(false);
+                cleared?;
             }
             Some(Step::Offload) => {
                 // After two failures one goes alone, so that a damaged segment holds back none of those before it.

@@ -30,7 +30,19 @@ fn local_surplus_end(hosted: &Hosted, now_ms: i64) -> Option<Offset> {
     let settings = &hosted.topic.borrow().settings;
     let surplus = Surplus::of(settings.local_retention(), now_ms, || hosted.local.local_bytes());
     let limit = hosted.remote_end().max(hosted.local.bounds().start);
-    settings.is_tiered.then(|| hosted.local.with_segments(Offset(0), |segments| surplus.reach(segments, limit)))?
+    settings.offloads().then(|| hosted.local.with_segments(Offset(0), |segments| surplus.reach(segments, limit)))?
+}
+
+/// Where the log starts once the records that are only in the bucket are given up, if they are to be.
+fn forsaken(hosted: &Hosted) -> Option<Offset> {
+    let bounds = hosted.local.bounds();
+    (bounds.start < bounds.local && hosted.topic.borrow().settings.drops_remote()).then_some(bounds.local)
+}
+
+/// The end of the oldest local segment, if the log starts at or after it.
+fn overtaken(hosted: &Hosted) -> Option<Offset> {
+    let oldest_end = hosted.local.with_segments(Offset(0), |segments| Some(segments.next()?.end_offset));
+    oldest_end.filter(|&end| end <= hosted.local.bounds().start)
 }
 
 impl Engine {
@@ -43,7 +55,7 @@ impl Engine {
             Some(_) => hosted.remote.may_expire(surplus.bytes, surplus.before_ms),
             None => local_expiry(hosted, surplus).is_some(),
         };
-        if expires || self.eviction(hosted, now_ms).is_some() {
+        if expires || overtaken(hosted).or(forsaken(hosted)).is_some() || self.eviction(hosted, now_ms).is_some() {
             hosted.is_trimming.set(true);
             let (this, hosted) = (self.clone(), hosted.clone());
             spawn_in(Class::Background, async move {
@@ -59,13 +71,16 @@ impl Engine {
     /// None while there is any sign that the bucket is not as this node left it.
     fn eviction(&self, hosted: &Hosted, now_ms: i64) -> Option<Offset> {
         let trusts_bucket = self.owns_prefix.get() && !hosted.is_fenced.get() && !hosted.is_in_doubt.get();
-        trusts_bucket.then(|| local_surplus_end(hosted, now_ms))?
+        let is_emptying = hosted.is_clearing.get() || hosted.remote.may_have_shrunk() || hosted.is_half_cleared();
+        (trusts_bucket && !is_emptying).then(|| local_surplus_end(hosted, now_ms))?
     }
 
     /// Returns whether anything went.
     async fn trim(&self, hosted: &Hosted) -> bool {
         let now_ms = wall_ms();
-        let expired = self.expiry(hosted, now_ms).await.unwrap_or_default();
+        let expired = self.expiry(hosted, now_ms).await;
+        let (overtaken, forsaken) = (overtaken(hosted), forsaken(hosted));
+        let expired = expired.max(overtaken).max(forsaken).unwrap_or_default();
         let evicted = self.eviction(hosted, now_ms).unwrap_or_default();
         // Retention that reaches the active segment seals it, and takes it in a later round.
         if hosted.local.active_segment().is_some_and(|active| expired.max(evicted) > active.base_offset) {
@@ -75,8 +90,9 @@ impl Engine {
         // The promise that a local copy goes only once the remote one is committed rests on this line.
         let local = evicted.min(hosted.remote_end());
         let before = hosted.local.bounds();
-        let is_due = !self.is_closed.get() && (start > before.start || local > before.local);
-        if is_due && let Err(error) = self.log.trim(&hosted.local, start, local).await {
+        let has_surplus = start > before.start || local > before.local || overtaken.is_some_and(|end| end <= start);
+        let is_due = has_surplus && !self.is_closed.get() && !hosted.is_deleted.get();
+        if is_due && let Err(error) = self.log.trim(&hosted.local, start.max(before.start), local).await {
             hosted.complain(error);
         }
         is_due

@@ -1,5 +1,7 @@
 //! The whole engine in the simulation: shards, log and remote tier over a simulated disk and bucket.
 
+mod changes;
+mod deletion;
 mod reads;
 mod rig;
 mod start;

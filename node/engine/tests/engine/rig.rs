@@ -2,7 +2,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use firn_catalog::NewTopic;
+use firn_catalog::{Alteration, Change, Edit, NewTopic};
 use firn_engine::*;
 use firn_io::sim::Simulation;
 use firn_io::{Permits, ShardId, now, sleep, spawn, wall_ms};
@@ -66,6 +66,24 @@ impl Machine {
         self.simulation.run(async { test(self.start(shards).await.unwrap()).await }).unwrap()
     }
 
+    /// Cuts the power at each step in turn of what `test` does after it calls its second argument, and has `check`
+    /// look at the node after a restart. Returns how many steps there were.
+    pub fn crash_everywhere(
+        test: impl AsyncFn(&Machine, Rig, &dyn Fn()),
+        check: impl AsyncFn(&Machine, Rig, u64),
+    ) -> u64 {
+        let survives = |&step: &u64| {
+            let machine = Machine::new(step);
+            let arm = || machine.simulation.faults().crash_in(step);
+            let ended = machine.simulation.run(async { test(&machine, machine.start(2).await.unwrap(), &arm).await });
+            machine.simulation.faults().crash_in(u64::MAX);
+            machine.simulation.faults().lose_power();
+            machine.run(1 + step as usize % 3, async |rig| check(&machine, rig, step).await);
+            ended.is_ok()
+        };
+        (1..).find(survives).unwrap()
+    }
+
     pub async fn objects(&self, ending: &str) -> usize {
         self.store.list_all("").await.unwrap().iter().filter(|entry| entry.key.ends_with(ending)).count()
     }
@@ -86,7 +104,17 @@ impl Rig {
     pub async fn create(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Vec<PartitionId> {
         let settings = settings.iter().map(|(key, text)| (key.to_string(), text.to_string())).collect();
         let new = NewTopic { name: name.into(), partitions: Some(partitions), settings };
-        self.engine.create_topics(vec![new], false).await.unwrap().remove(0).unwrap().partition_ids().collect()
+        self.change(Change::Create(new)).await
+    }
+
+    pub async fn alter(&self, partition: PartitionId, settings: &[(&str, &str)]) {
+        let edits = settings.iter().map(|(key, text)| (key.to_string(), Edit::Set(text.to_string()))).collect();
+        self.change(Change::Alter(partition.topic, Alteration { edits, ..Default::default() })).await;
+    }
+
+    /// Returns the topic's partitions.
+    pub async fn change(&self, change: Change) -> Vec<PartitionId> {
+        self.engine.change_topics(vec![change], false).await.unwrap().remove(0).unwrap().partition_ids().collect()
     }
 
     /// Appends the records with these offsets, one by one. Each holds its offset, and has the time of day.

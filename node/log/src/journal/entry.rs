@@ -20,6 +20,7 @@ const TRIM: u8 = 5;
 const PUT: u8 = 6;
 const DELETE: u8 = 7;
 const CHECKPOINT: u8 = 8;
+const DROP: u8 = 9;
 
 #[derive(Debug)]
 pub(crate) enum Entry {
@@ -33,6 +34,8 @@ pub(crate) enum Entry {
     Seal { partition: PartitionId, summary: Summary },
     /// The log starts at `start`, and the local segments that end by `local` are about to be removed.
     Trim { partition: PartitionId, start: Offset, local: Offset },
+    /// The partition is gone, and its files are about to be removed.
+    Drop { partition: PartitionId },
     /// A keyed record, or its removal.
     Keyed { table: Table, key: Bytes, value: Option<Bytes> },
     /// The files before this generation are no longer needed.
@@ -66,6 +69,7 @@ impl Entry {
                 frame.write(put);
             }
             Entry::Roll { partition } => head(ROLL, Some(partition), &[], 0),
+            Entry::Drop { partition } => head(DROP, Some(partition), &[], 0),
             Entry::Seal { partition, summary } => {
                 let summary = rkyv::to_bytes::<rkyv::rancor::Failure>(summary).expect("a summary is plain numbers");
                 head(SEAL, Some(partition), &[], summary.len());
@@ -86,7 +90,7 @@ impl Entry {
     pub(super) fn read(mut bytes: Bytes) -> Result<Self, String> {
         let kind = bytes.try_get_u8().unwrap_or_default();
         Self::read_fields(kind, bytes).ok_or_else(|| match kind {
-            STATE..=CHECKPOINT => format!("an entry of kind {kind} is not valid"),
+            STATE..=DROP => format!("an entry of kind {kind} is not valid"),
             _ => format!("an entry has kind {kind}, which this firn does not know: use a newer release"),
         })
     }
@@ -105,6 +109,7 @@ impl Entry {
                 Entry::Append { partition: partition(rest)?, follows: offset(rest)?, frame: Frame::take(rest).ok()?? }
             }
             ROLL => Entry::Roll { partition: partition(rest)? },
+            DROP => Entry::Drop { partition: partition(rest)? },
             SEAL => Entry::Seal { partition: partition(rest)?, summary: Summary::decode(rest)? },
             TRIM => Entry::Trim { partition: partition(rest)?, start: offset(rest)?, local: offset(rest)? },
             PUT | DELETE => {

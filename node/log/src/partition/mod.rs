@@ -3,10 +3,11 @@
 mod producers;
 mod state;
 mod tail;
+mod watchers;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use firn_io::Signal;
 use firn_records::{Offset, PartitionId};
@@ -14,6 +15,8 @@ use firn_records::{Offset, PartitionId};
 pub(crate) use self::producers::PRODUCER_BYTES;
 pub(crate) use self::state::State;
 pub(crate) use self::tail::OVERHEAD_BYTES;
+pub use self::watchers::Bell;
+use self::watchers::Watchers;
 use crate::frame::Gathered;
 use crate::segment::Summary;
 
@@ -33,7 +36,9 @@ pub struct Partition {
     id: PartitionId,
     directory: PathBuf,
     pub(crate) state: RefCell<State>,
-    watchers: RefCell<Vec<Weak<Signal>>>,
+    watchers: RefCell<Watchers>,
+    /// It is no longer part of the log, and nothing more is journaled or written for it.
+    pub(crate) is_dropped: Cell<bool>,
     /// A task is writing its segments.
     pub(crate) is_writing: Cell<bool>,
     /// Tells that task to stop waiting for its turn.
@@ -51,6 +56,7 @@ impl Partition {
             directory: root.join(crate::TOPICS_FOLDER).join(&state.folder),
             state: RefCell::new(state),
             watchers: RefCell::default(),
+            is_dropped: Cell::default(),
             is_writing: Cell::default(),
             backlog_grew: Signal::default(),
             wants_flush: Cell::default(),
@@ -109,13 +115,14 @@ impl Partition {
         Some(gathered)
     }
 
-    /// Notifies `signal` once, when more records become readable, unless it has been dropped by then.
+    /// Notifies `signal` once, when the bounds change, unless it has been dropped by then.
     pub fn watch(&self, signal: &Rc<Signal>) {
-        let mut watchers = self.watchers.borrow_mut();
-        if watchers.len() == watchers.capacity() {
-            watchers.retain(|watcher| watcher.strong_count() > 0);
-        }
-        watchers.push(Rc::downgrade(signal));
+        self.watchers.borrow_mut().add_signal(signal);
+    }
+
+    /// As [`Self::watch`], for someone on any shard.
+    pub fn hang(&self, bell: &Bell) {
+        self.watchers.borrow_mut().add_bell(bell);
     }
 
     /// Forgets the producers whose last append was before `before_ms`.
@@ -125,6 +132,10 @@ impl Partition {
 
     pub(crate) fn publish(&self, durable_offset: Offset) {
         self.state.borrow_mut().durable_offset = durable_offset;
-        self.watchers.borrow_mut().drain(..).filter_map(|watcher| watcher.upgrade()).for_each(|signal| signal.notify());
+        self.wake_watchers();
+    }
+
+    pub(crate) fn wake_watchers(&self) {
+        self.watchers.borrow_mut().wake();
     }
 }

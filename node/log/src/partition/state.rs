@@ -166,6 +166,12 @@ impl State {
         self.sealed.push_back(summary);
     }
 
+    /// Lets go of everything, as if it had all expired, and returns it.
+    pub fn empty(&mut self) -> State {
+        let end = self.next_offset;
+        std::mem::replace(self, Self { start_offset: end, next_offset: end, durable_offset: end, ..Self::default() })
+    }
+
     /// Moves the start of the log, and drops the sealed segments that end by `local_offset`.
     pub fn trim(&mut self, start_offset: Offset, local_offset: Offset) -> Vec<Summary> {
         self.start_offset = self.start_offset.max(start_offset);

@@ -42,8 +42,8 @@ impl RemoteLog {
     }
 
     fn flight_to(&self, offset: Offset) -> Option<Rc<Flight>> {
-        let cached = self.tier.cache.covering(self.serial, Level::Chunk, offset).map(|(_, flight)| flight);
-        cached.or_else(|| self.tier.demands.under_way.borrow().get(&(self.serial, offset)).cloned())
+        let cached = self.tier.cache.covering(self.serial.get(), Level::Chunk, offset).map(|(_, flight)| flight);
+        cached.or_else(|| self.tier.demands.under_way.borrow().get(&(self.serial.get(), offset)).cloned())
     }
 
     async fn demand(&self, offset: Offset, wanted_bytes: usize) -> Rc<Flight> {
@@ -52,10 +52,10 @@ impl RemoteLog {
             return flight;
         }
         let (log, flight) = (self.shared(), Rc::<Flight>::default());
-        self.tier.demands.under_way.borrow_mut().insert((self.serial, offset), flight.clone());
+        self.tier.demands.under_way.borrow_mut().insert((self.serial.get(), offset), flight.clone());
         spawn_in(Class::CatchUp, async move {
             let outcome = log.load_demanded(offset, wanted_bytes).await;
-            let flight = log.tier.demands.under_way.borrow_mut().remove(&(log.serial, offset));
+            let flight = log.tier.demands.under_way.borrow_mut().remove(&(log.serial.get(), offset));
             flight.expect("only its own task ends a demand").land(outcome);
             drop(place);
         });
@@ -67,8 +67,12 @@ impl RemoteLog {
         let wanted_bytes = wanted_bytes.min(cache.capacity_bytes() / 8);
         let index = self.index_at(offset).await?;
         let (name, chunks) = (index.name, index.from(offset));
-        let key =
-            Key { log: self.serial, level: Level::Chunk, end_offset: chunks[0].end_offset, attempt: name.attempt };
+        let key = Key {
+            log: self.serial.get(),
+            level: Level::Chunk,
+            end_offset: chunks[0].end_offset,
+            attempt: name.attempt,
+        };
         let run = self.missing_run(name, chunks, wanted_bytes).to_vec();
         // The wait for room may be long, and an index that the cache lets go of must really be freed.
         drop(index);

@@ -14,7 +14,7 @@ use crate::{RemoteLog, TierError};
 
 impl RemoteLog {
     pub(super) fn slot(&self, segment: Name, chunk: &Chunk) -> Slot {
-        Slot::of_chunk(self.serial, segment.attempt, chunk)
+        Slot::of_chunk(self.serial.get(), segment.attempt, chunk)
     }
 
     pub(super) fn memory_bytes(&self, segment: Name, chunks: &[Chunk]) -> usize {
@@ -87,7 +87,7 @@ impl RemoteLog {
 
     /// Starts to load a segment's index or a page, for which the cache has made room.
     pub(super) fn load_link(&self, link: Link, hold: Hold) -> Rc<Flight> {
-        let slot = Slot::of_link(self.serial, &link);
+        let slot = Slot::of_link(self.serial.get(), &link);
         let flight = self.tier.cache.begin(slot, hold);
         let (log, download) = (self.shared(), self.tier.readers.downloads.overdraw(1));
         spawn_in(Class::CatchUp, async move {

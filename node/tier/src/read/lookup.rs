@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use firn_log::Summary;
 use firn_records::Offset;
 
 use super::cache::Hold;
@@ -10,6 +11,11 @@ use crate::format::{Head, Index, Link, Page};
 use crate::{RemoteLog, TierError};
 
 impl RemoteLog {
+    /// The first segment that ends after `from`.
+    pub async fn segment_after(&self, from: Offset) -> Result<Option<Summary>, TierError> {
+        Ok(self.find_segment(from, i64::MIN).await?.map(|link| link.summary))
+    }
+
     /// The first segment that ends after `from` and whose max timestamp is `timestamp_ms` or later.
     pub(super) async fn find_segment(&self, from: Offset, timestamp_ms: i64) -> Result<Option<Link>, TierError> {
         loop {
@@ -41,7 +47,7 @@ impl RemoteLog {
 
     /// The index of the segment that holds `offset`.
     pub(super) async fn index_at(&self, offset: Offset) -> Result<Rc<Index>, TierError> {
-        if let Some((key, flight)) = self.tier.cache.covering(self.serial, Level::Index, offset) {
+        if let Some((key, flight)) = self.tier.cache.covering(self.serial.get(), Level::Index, offset) {
             self.tier.cache.mark_used(key);
             return Ok(flight.wait().await?.into_index());
         }
@@ -58,7 +64,7 @@ impl RemoteLog {
     }
 
     async fn follow(&self, link: &Link) -> Result<Item, TierError> {
-        let (cache, slot) = (&self.tier.cache, Slot::of_link(self.serial, link));
+        let (cache, slot) = (&self.tier.cache, Slot::of_link(self.serial.get(), link));
         if cache.get(slot.key).is_none() {
             cache.make_room(slot.key, slot.memory_bytes).await;
         }

@@ -40,7 +40,7 @@ impl RemoteLog {
     /// Dropping the future does not stop its downloads, and the next call finds them.
     pub async fn read(self: &Rc<Self>, offset: Offset, max_bytes: usize) -> Result<RemoteRead, TierError> {
         self.require_held(offset)?;
-        let reader = self.tier.readers.arrive(self.serial, offset);
+        let reader = self.tier.readers.arrive(self.serial.get(), offset);
         let first = match self.frames_at_hand(offset) {
             Some(frames) => frames,
             None => {
@@ -68,7 +68,7 @@ impl RemoteLog {
             next = if took_all { self.frames_at_hand(frames.key.end_offset) } else { None };
         }
         let end_offset = gathered.batches.last().expect("a chunk's last frame ends with it").end_offset();
-        self.tier.readers.depart(self.serial, reader, end_offset, gathered.size_bytes);
+        self.tier.readers.depart(self.serial.get(), reader, end_offset, gathered.size_bytes);
         Ok(RemoteRead { cached_bytes: gathered.size_bytes - bucket_bytes, bucket_bytes, batches: gathered.batches })
     }
 
@@ -108,7 +108,7 @@ impl RemoteLog {
     }
 
     fn frames_at_hand(&self, offset: Offset) -> Option<Rc<Frames>> {
-        let (_, flight) = self.tier.cache.covering(self.serial, Level::Chunk, offset)?;
+        let (_, flight) = self.tier.cache.covering(self.serial.get(), Level::Chunk, offset)?;
         flight.outcome()?.ok().map(Item::into_frames)
     }
 }

@@ -34,7 +34,7 @@ struct Lead<'a> {
 
 impl<'a> Lead<'a> {
     fn new(log: &'a RemoteLog, level: Level) -> Self {
-        Self { cache: &log.tier.cache, log: log.serial, level, steps: VecDeque::new(), size_bytes: 0 }
+        Self { cache: &log.tier.cache, log: log.serial.get(), level, steps: VecDeque::new(), size_bytes: 0 }
     }
 
     /// Forgets what lies before `position`, and returns where the next step starts.
@@ -151,7 +151,7 @@ impl RemoteLog {
             return Ok(false);
         }
         let segment = self.find_segment(frontier, i64::MIN).await?.ok_or(TierError::Moved)?;
-        let slot = Slot::of_link(self.serial, &segment);
+        let slot = Slot::of_link(self.serial.get(), &segment);
         if self.tier.cache.get(slot.key).is_none() {
             if !self.may_prefetch(slot.memory_bytes) {
                 return Ok(false);

@@ -49,6 +49,22 @@ impl RemoteLog {
         }
     }
 
+    /// Drops the oldest segments, whatever the log start, until none is left. Then segments from `log_start` on may be
+    /// offloaded again. After a failure the head may begin later than the log does.
+    pub async fn clear(&self, log_start: Offset) -> Result<(), TierError> {
+        loop {
+            self.tidy().await?;
+            let Some(offsets) = self.offsets() else { return Ok(()) };
+            let mut head = self.draft(AttemptId(random_id()));
+            self.cut(&mut head, offsets.end).await?;
+            if head.links.is_empty() {
+                head.log_start = log_start;
+            }
+            self.intend(head.attempt, Vec::new()).await?;
+            self.commit(head).await?;
+        }
+    }
+
     async fn cut(&self, head: &mut Head, log_start: Offset) -> Result<(), TierError> {
         while let Some(&oldest) = head.links.first() {
             if !oldest.is_segment() {

@@ -3,6 +3,7 @@
 mod commit;
 mod expire;
 mod offload;
+mod purge;
 mod upload;
 
 pub(crate) use self::upload::UploadLimits;
