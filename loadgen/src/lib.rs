@@ -33,6 +33,7 @@ pub use compare::{ComparedRow, Comparison};
 pub use consume::{ConsumeOptions, Start, consume};
 pub use error::Error;
 pub use firn_settings::{Millis, Size};
+pub use output::table::Table;
 pub use produce::{ProduceOptions, produce};
 pub use producer::Shape;
 pub use progress::Progress;

@@ -8,6 +8,7 @@ use crate::demo::{DemoFlags, demo};
 use crate::failure::Failure;
 use crate::process;
 use crate::serve::{ServeFlags, serve};
+use crate::topic::{TopicFlags, topic};
 use crate::tune::{TuneFlags, tune};
 
 /// A log storage node for Kafka clients: new records on local NVMe, old ones in object storage.
@@ -25,6 +26,8 @@ enum Command {
     Serve(ServeFlags),
     /// Start a throwaway node, write, offload, read both tiers back, and print the latencies
     Demo(DemoFlags),
+    /// Create, inspect, change and delete the topics of a running node
+    Topic(TopicFlags),
     /// Report how this host suits the node, tune it, or measure its disk
     Tune(TuneFlags),
 }
@@ -36,6 +39,7 @@ impl CommandLine {
         let outcome = match self.command {
             Command::Serve(flags) => serve(flags),
             Command::Demo(flags) => demo(flags),
+            Command::Topic(flags) => topic(flags),
             Command::Tune(flags) => return tune(flags).unwrap_or_else(Failure::report),
         };
         outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

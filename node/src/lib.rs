@@ -7,8 +7,10 @@ mod config;
 mod demo;
 mod failure;
 mod process;
+mod report;
 mod resources;
 mod serve;
+mod topic;
 mod tune;
 mod wiring;
 

@@ -30,7 +30,11 @@ pub struct ServeFlags {
     /// Where Kafka clients connect; port 0 takes a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     kafka_listen: String,
-    /// Where /ready and /metrics are served; port 0 takes a free one
+    /// Where Kafka clients are told to connect, behind NAT or in a container; it sets advertised.listeners [default:
+    /// the address that each client reached]
+    #[arg(long, value_name = "HOST:PORT")]
+    kafka_advertise: Option<String>,
+    /// Where /ready, /metrics and the routes of `firn topic` are served; port 0 takes a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     admin_listen: String,
     #[command(flatten)]
@@ -93,6 +97,11 @@ impl ServeFlags {
             Some(url) => url.parse().map_err(|error| Failure::cannot_run(format!("--remote: {error}")))?,
             None => Location::Directory(data_dir.join("remote")),
         };
+        let mut config = Config::load(&self.config)?;
+        if let Some(address) = &self.kafka_advertise {
+            let outcome = config.set("advertised.listeners", address);
+            outcome.map_err(|reason| Failure::cannot_run(format!("--kafka-advertise: {reason}")))?;
+        }
         Ok(Blueprint {
             data_dir,
             remote,
@@ -100,7 +109,7 @@ impl ServeFlags {
             kafka_listen: self.kafka_listen,
             admin_listen: self.admin_listen,
             resources: Resources::plan(&self.resources, &Allowance::of_this_process()).map_err(Failure::cannot_run)?,
-            config: Config::load(&self.config)?,
+            config,
             on_prefix_lost: Arc::new(move |error| drop(events.send(Event::Failed(Failure::cannot_run(error))))),
         })
     }

@@ -1,7 +1,5 @@
 //! `firn tune`: the flags, the output and the exit status around `firn_tuning`.
 
-use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -13,6 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::failure::Failure;
 use crate::process;
+use crate::report::print;
 use crate::resources::Cores;
 
 #[derive(clap::Args)]
@@ -101,17 +100,6 @@ fn tune_disk(flags: DiskFlags) -> Result<ExitCode, Failure> {
     })?;
     print(&report, flags.json.then(|| serde_json::json!(report)))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// A reader that has seen enough, such as `head`, is no failure.
-fn print(text: &impl Display, json: Option<serde_json::Value>) -> Result<(), Failure> {
-    let text = json.map_or_else(|| text.to_string(), |json| format!("{json:#}\n"));
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::cannot_run(format!("cannot print the report: {error}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 #[cfg(test)]

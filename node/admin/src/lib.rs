@@ -1,11 +1,16 @@
-//! The admin port: `GET /ready` and `GET /metrics` over HTTP/1, on one thread off the shards.
+//! The admin port: `/ready`, `/metrics` and the topic routes over HTTP/1, on one thread off the shards; and its client.
 //!
 //! It answers from before recovery starts until the process ends. It knows nothing of files, buckets or the other
 //! front ends.
 
+mod client;
+pub mod messages;
 mod readiness;
+mod reply;
 mod routes;
 mod server;
+mod topics;
 
+pub use client::{Client, ClientError};
 pub use readiness::Phase;
 pub use server::{Admin, AdminOptions};

@@ -30,14 +30,18 @@ impl Readiness {
         *self.phase.lock().unwrap_or_else(PoisonError::into_inner) = phase;
     }
 
+    /// The error says why the shards cannot be asked.
+    pub fn handle(&self) -> Result<Handle, &'static str> {
+        match self.phase.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+            Phase::Recovering => Err("recovery is under way"),
+            Phase::Stopping => Err("the node is stopping"),
+            Phase::Serving(handle) => Ok(handle),
+        }
+    }
+
     /// The error says why not.
     pub async fn check(&self) -> Result<(), &'static str> {
-        let phase = self.phase.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let handle = match phase {
-            Phase::Recovering => return Err("recovery is under way"),
-            Phase::Stopping => return Err("the node is stopping"),
-            Phase::Serving(handle) => handle,
-        };
+        let handle = self.handle()?;
         let ask = async {
             let turn = self.turn.clone().acquire_owned().await.ok()?;
             // A task of its own keeps the turn after the client has gone.

@@ -1,29 +1,46 @@
 //! What each path answers.
 
-use bytes::Bytes;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use firn_engine::Engine;
+use firn_io::ShardId;
 use firn_metrics::Registry;
-use http_body_util::Full;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
-use hyper::{Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::header::ORIGIN;
+use hyper::{Method, Request, StatusCode};
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 
+use crate::messages::TOPICS;
 use crate::readiness::Readiness;
+use crate::reply::{Refusal, Response, json, line, respond, wrong_method};
+use crate::topics::{self, Outcome};
 
-type Response = hyper::Response<Full<Bytes>>;
+const BODY_BYTES_MAX: usize = 64 << 10;
+/// Requests that the shards work on at once. One keeps its turn after its client has gone.
+const CALLS_MAX: usize = 8;
 
 /// What the routes draw on.
 pub(crate) struct Routes {
     pub readiness: Readiness,
-    pub metrics: Registry,
+    metrics: Registry,
+    calls: Arc<Semaphore>,
 }
 
 impl Routes {
-    pub async fn answer(&self, method: &Method, path: &str) -> Response {
-        let is_read = matches!(*method, Method::GET | Method::HEAD);
-        match path {
+    pub fn new(readiness: Readiness, metrics: Registry) -> Self {
+        Self { readiness, metrics, calls: Arc::new(Semaphore::new(CALLS_MAX)) }
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+        let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+        match request.uri().path() {
             "/ready" if is_read => self.ready().await,
             "/metrics" if is_read => respond(StatusCode::OK, firn_metrics::CONTENT_TYPE, self.metrics.encode()),
             "/ready" | "/metrics" => wrong_method("GET, HEAD"),
-            _ => line(StatusCode::NOT_FOUND, "no such route: try /ready or /metrics"),
+            _ => self.topics(request).await.unwrap_or_else(Refusal::into_response),
         }
     }
 
@@ -33,21 +50,71 @@ impl Routes {
             Err(reason) => line(StatusCode::SERVICE_UNAVAILABLE, reason),
         }
     }
+
+    async fn topics(&self, request: Request<Incoming>) -> Outcome<Response> {
+        let (head, body) = request.into_parts();
+        // A browser marks every request that could change something, and no page may make one.
+        if head.headers.contains_key(ORIGIN) {
+            return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from web pages are refused"));
+        }
+        let no_route =
+            || Refusal::new(StatusCode::NOT_FOUND, format!("no such route: try /ready, /metrics or {TOPICS}"));
+        let path: Vec<&str> = head.uri.path().strip_prefix(TOPICS).ok_or_else(no_route)?.split('/').collect();
+        let from = head.uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("from="));
+        let (from, name) = (from.map(str::to_owned), path.get(1).copied().unwrap_or_default().to_owned());
+        let ok = StatusCode::OK;
+        match (&path[..], head.method) {
+            ([""], Method::GET) => self.call(ok, async move |engine| Ok(topics::list(&engine, from))).await,
+            ([""], Method::POST) => {
+                let new = parse(body).await?;
+                self.call(StatusCode::CREATED, move |engine| topics::create(engine, new)).await
+            }
+            ([""], _) => Ok(wrong_method("GET, POST")),
+            (["", _], Method::GET) => self.call(ok, async move |engine| topics::get(&engine, &name)).await,
+            (["", _], Method::DELETE) => self.call(ok, move |engine| topics::delete(engine, name)).await,
+            (["", _], Method::PATCH) => {
+                let change = parse(body).await?;
+                self.call(ok, move |engine| topics::alter(engine, name, change)).await
+            }
+            (["", _], _) => Ok(wrong_method("GET, PATCH, DELETE")),
+            (["", _, "offload"], Method::POST) => {
+                self.call(StatusCode::ACCEPTED, move |engine| topics::offload(engine, name)).await
+            }
+            (["", _, "offload"], _) => Ok(wrong_method("POST")),
+            (["", _, "partitions"], Method::GET) => {
+                let from = number(from.as_deref().unwrap_or("0"))?;
+                self.call(ok, move |engine| topics::partitions(engine, name, from)).await
+            }
+            (["", _, "partitions", index, "segments"], Method::GET) => {
+                let (index, from) = (number(index)?, number(from.as_deref().unwrap_or("0"))?);
+                self.call(ok, move |engine| topics::segments(engine, name, index, from)).await
+            }
+            (["", _, "partitions"] | ["", _, "partitions", _, "segments"], _) => Ok(wrong_method("GET")),
+            _ => Err(no_route()),
+        }
+    }
+
+    /// Runs `work` on a shard, and encodes its answer here.
+    async fn call<T: serde::Serialize + Send + 'static, F: Future<Output = Outcome<T>> + 'static>(
+        &self,
+        status: StatusCode,
+        work: impl FnOnce(Rc<Engine>) -> F + Send + 'static,
+    ) -> Outcome<Response> {
+        let handle = self.readiness.handle().map_err(|reason| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
+        let turn = self.calls.clone().acquire_owned().await;
+        let answer = handle.call(ShardId(0), async move |engine| (work(engine).await, turn));
+        Ok(json(status, &answer.await?.0?))
+    }
 }
 
-fn wrong_method(allowed: &'static str) -> Response {
-    let mut response = line(StatusCode::METHOD_NOT_ALLOWED, &format!("this route takes {allowed}"));
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    response
+fn number<T: std::str::FromStr>(text: &str) -> Outcome<T> {
+    text.parse().map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, format!("{text:?} is not a partition or an offset")))
 }
 
-fn line(status: StatusCode, text: &str) -> Response {
-    respond(status, "text/plain; charset=utf-8", format!("{text}\n"))
-}
-
-fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+async fn parse<T: DeserializeOwned>(body: Incoming) -> Outcome<T> {
+    let refuse = |reason: String| Refusal::new(StatusCode::BAD_REQUEST, reason);
+    let body = Limited::new(body, BODY_BYTES_MAX).collect().await;
+    let body =
+        body.map_err(|error| refuse(format!("cannot read a body of at most {BODY_BYTES_MAX} bytes: {error}")))?;
+    serde_json::from_slice(&body.to_bytes()).map_err(|error| refuse(format!("the body is not valid: {error}")))
 }

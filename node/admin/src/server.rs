@@ -50,7 +50,7 @@ impl Admin {
             let _context = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let routes = Arc::new(Routes { readiness: Readiness::new(stall), metrics });
+        let routes = Arc::new(Routes::new(Readiness::new(stall), metrics));
         let (alive, dropped) = oneshot::channel();
         let accepting = accept(listener, routes.clone(), stall + 2 * CLIENT_PATIENCE);
         std::thread::Builder::new().name("firn-admin".into()).spawn(move || {
@@ -90,9 +90,7 @@ async fn accept(listener: TcpListener, routes: Arc<Routes>, lifetime: Duration) 
 /// A connection carries one request, so one deadline bounds all that a client can do with it.
 async fn converse(socket: TcpStream, routes: Arc<Routes>, lifetime: Duration) {
     let routes = &routes;
-    let answer = |request: Request<Incoming>| async move {
-        Ok::<_, Infallible>(routes.answer(request.method(), request.uri().path()).await)
-    };
+    let answer = |request: Request<Incoming>| async move { Ok::<_, Infallible>(routes.answer(request).await) };
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)

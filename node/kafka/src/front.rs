@@ -2,11 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use firn_engine::Engine;
-use firn_io::{Accepted, Signal, sleep, spawn, timeout};
+use firn_io::{Accepted, Mailbox, Signal, sleep, spawn, timeout};
+use firn_settings::Shown;
 use futures_lite::future::or;
 use rustc_hash::FxHashMap;
 
@@ -15,11 +17,17 @@ use crate::connection;
 use crate::memory::{self, Memory};
 use crate::metrics::Metrics;
 use crate::peer::Peer;
+use crate::server::Options;
+use crate::sessions::Sessions;
 use crate::settings::KafkaSettings;
 
 pub(crate) struct Front {
     pub engine: Rc<Engine>,
     pub settings: KafkaSettings,
+    pub described: Arc<[Shown]>,
+    /// Those of all shards, this one among them.
+    pub fronts: Vec<Mailbox<Front>>,
+    pub sessions: Sessions,
     pub memory: Memory,
     pub metrics: Metrics,
     /// Small requests are read through this. It is never held across a wait.
@@ -33,12 +41,17 @@ pub(crate) struct Front {
 }
 
 impl Front {
-    pub fn start(engine: Rc<Engine>, settings: KafkaSettings, metrics: Metrics) -> Rc<Self> {
+    pub fn start(engine: Rc<Engine>, options: Options, fronts: Vec<Mailbox<Front>>, metrics: Metrics) -> Rc<Self> {
+        let Options { settings, described, .. } = options;
         let memory = Memory::new(engine.budget());
+        let sessions = Sessions::new(engine.budget().session_bytes, metrics.fetch_sessions.clone());
         let (scratch, peers, next_peer, peer_left, log, stopping, is_stopping) = Default::default();
         let front = Rc::new(Self {
             engine,
             settings,
+            described,
+            fronts,
+            sessions,
             memory,
             metrics,
             scratch,

@@ -3,6 +3,7 @@
 //! `connection` moves bytes and keeps order, `memory` bounds what clients can hold, and `apis` has a file for each API.
 //! This crate knows nothing of files, buckets or other front ends.
 
+mod address;
 mod apis;
 mod call;
 mod close;
@@ -12,7 +13,8 @@ mod memory;
 mod metrics;
 mod peer;
 mod server;
+mod sessions;
 mod settings;
 
-pub use server::{Server, serve};
+pub use server::{Options, Server, serve, served_versions};
 pub use settings::KafkaSettings;

@@ -6,6 +6,7 @@ use crate::close::Close;
 /// One shard's cells.
 pub(crate) struct Metrics {
     pub connections: Gauge,
+    pub fetch_sessions: Gauge,
     /// In the order of [`APIS`].
     pub requests: Vec<Counter>,
     pub memory_waits: Counter,
@@ -23,6 +24,7 @@ impl Metrics {
         let waits_help = "Times that a Kafka connection had to wait for memory.";
         Self {
             connections: registry.gauge("firn_kafka_connections", "Kafka connections that are open.", &[]),
+            fetch_sessions: registry.gauge("firn_kafka_fetch_sessions", "Fetch sessions that are kept.", &[]),
             requests: APIS.iter().map(requests).collect(),
             memory_waits: registry.counter("firn_kafka_memory_waits_total", waits_help, &[]),
             closes: Close::LABELS.map(closes),

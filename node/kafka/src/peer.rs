@@ -8,6 +8,7 @@ use std::rc::Rc;
 use firn_io::{Signal, Stream};
 use futures_lite::future::or;
 
+use crate::address::Address;
 use crate::close::Close;
 use crate::front::Front;
 use crate::memory::{Purpose, Transfer};
@@ -54,10 +55,12 @@ impl Peer {
         })
     }
 
-    /// Where clients are told to find this node: the listening address, or under a wildcard the one that this client
-    /// reached. The connection's own address is both.
-    pub fn advertised_address(&self) -> SocketAddr {
-        SocketAddr::new(self.local_address.ip().to_canonical(), self.local_address.port())
+    /// Where clients are told to find this node. Unless it is set, that is the listening address, or under a wildcard
+    /// the one that this client reached. The connection's own address is both.
+    pub fn advertised_address(&self) -> Address {
+        let own =
+            || Address { host: self.local_address.ip().to_canonical().to_string(), port: self.local_address.port() };
+        self.front.settings.advertised.0.clone().unwrap_or_else(own)
     }
 
     /// Nothing more is read. The requests that have arrived are still carried out and answered.

@@ -1,15 +1,21 @@
 //! Starting and stopping, and dealing connections to the shards.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use firn_engine::Handle;
 use firn_io::{Listener, Mailbox, Reply, ShardId, mailbox, sleep, spawn, yield_if_needed};
+use firn_kafka_wire::ApiKey;
 use firn_metrics::Registry;
+use firn_settings::Shown;
 use futures_channel::oneshot;
 use futures_lite::future::{block_on, or};
 
+use crate::apis::APIS;
 use crate::front::Front;
+use crate::metrics::Metrics;
 use crate::settings::KafkaSettings;
 
 /// A running Kafka listener.
@@ -21,15 +27,26 @@ pub struct Server {
     port_closed: Reply<()>,
 }
 
+#[derive(Clone)]
+pub struct Options {
+    pub settings: KafkaSettings,
+    /// Every setting of the node, for clients that ask.
+    pub described: Arc<[Shown]>,
+    pub metrics: Registry,
+}
+
+/// Each API that is served, with the versions that are advertised for it.
+pub fn served_versions() -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
+    APIS.iter().map(|api| (api.key, api.min_version..=api.max_version))
+}
+
 /// Serves Kafka clients on every shard of a node that has started.
-pub fn serve(handle: &Handle, listener: Listener, settings: KafkaSettings, metrics: &Registry) -> Server {
-    let start = |shard| {
-        let ((mailbox, inbox), settings) = (mailbox(), settings.clone());
-        let metrics = crate::metrics::Metrics::new(metrics);
-        handle.send(shard, move |engine| spawn(inbox.serve(Front::start(engine.clone(), settings, metrics))));
-        mailbox
-    };
-    let fronts: Vec<_> = handle.shards().map(start).collect();
+pub fn serve(handle: &Handle, listener: Listener, options: Options) -> Server {
+    let (fronts, inboxes): (Vec<Mailbox<Front>>, Vec<_>) = handle.shards().map(|_| mailbox()).unzip();
+    for (shard, inbox) in handle.shards().zip(inboxes) {
+        let (options, fronts, metrics) = (options.clone(), fronts.clone(), Metrics::new(&options.metrics));
+        handle.send(shard, move |engine| spawn(inbox.serve(Front::start(engine.clone(), options, fronts, metrics))));
+    }
     let ((accepting, stopped), targets) = (oneshot::channel(), fronts.clone());
     let port_closed = handle.call(ShardId(0), |_| async move {
         or(async { stopped.await.unwrap_or(()) }, accept(&listener, &targets)).await;

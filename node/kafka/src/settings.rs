@@ -1,11 +1,17 @@
 use firn_settings::{Millis, Size};
 
+use crate::address::Advertised;
+
 firn_settings::settings! {
     /// The Kafka listener.
     pub struct KafkaSettings {
         /// The id under which this node appears to Kafka clients.
         #[setting(key = "node.id", default = "1", range = "0..", alias = "broker.id")]
         pub node_id: i32,
+        /// Where clients are told to connect, as `HOST:PORT`, if that is not where they reached the listener: behind
+        /// NAT, or in a container.
+        #[setting(key = "advertised.listeners", default = "")]
+        pub advertised: Advertised,
         /// A larger request closes its connection. A small `--memory` lowers the limit.
         #[setting(key = "socket.request.max.bytes", default = "100MiB", range = "1KiB..=2147483647")]
         pub max_request_bytes: Size,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use firn_engine::NodeSettings;
 use firn_kafka::KafkaSettings;
-use firn_settings::{Declaration, SettingError, Settings, nearest};
+use firn_settings::{Declaration, SettingError, Settings, Shown, nearest};
 use firn_store::StoreSettings;
 
 use crate::failure::Failure;
@@ -33,6 +33,7 @@ pub struct Config {
 trait Group {
     fn declared(&self) -> &'static [Declaration];
     fn assign(&mut self, key: &str, text: &str) -> Result<bool, SettingError>;
+    fn show(&self) -> Vec<Shown>;
 }
 
 impl<T: Settings> Group for T {
@@ -43,15 +44,20 @@ impl<T: Settings> Group for T {
     fn assign(&mut self, key: &str, text: &str) -> Result<bool, SettingError> {
         self.set(key, text)
     }
+
+    fn show(&self) -> Vec<Shown> {
+        self.shown()
+    }
 }
 
 impl Config {
     /// The one list of groups. Flags, files and the reference page all follow from it.
     fn groups(&mut self) -> Vec<(&'static str, &mut dyn Group)> {
-        let Self { node: NodeSettings { engine, catalog, topic_defaults, log, tier }, kafka, store } = self;
+        let Self { node: NodeSettings { engine, catalog, topic_defaults, inert, log, tier }, kafka, store } = self;
         vec![
             ("Topic defaults", topic_defaults),
-            ("Topic creation", catalog),
+            ("Accepted without effect", inert),
+            ("Topic creation and deletion", catalog),
             ("Kafka listener", kafka),
             ("Engine", engine),
             ("Journal and disk", log),
@@ -63,6 +69,11 @@ impl Config {
     /// Every setting, under the title of its group.
     pub fn declarations() -> Vec<(&'static str, &'static [Declaration])> {
         Self::default().groups().into_iter().map(|(title, group)| (title, group.declared())).collect()
+    }
+
+    /// Every setting, with its value.
+    pub(crate) fn shown(&self) -> Vec<Shown> {
+        self.clone().groups().into_iter().flat_map(|(_, group)| group.show()).collect()
     }
 
     pub(crate) fn load(flags: &ConfigFlags) -> Result<Self, Failure> {
@@ -81,7 +92,7 @@ impl Config {
     }
 
     /// Returns the setting's own key, which differs from `key` if that is its alias.
-    fn set(&mut self, key: &str, text: &str) -> Result<&'static str, String> {
+    pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<&'static str, String> {
         let mut names = Vec::new();
         for (_, group) in self.groups() {
             if let Some(declaration) = group.declared().iter().find(|declaration| declaration.matches(key)) {

@@ -59,6 +59,7 @@ impl Blueprint {
         let placement = Placement { cores: cores.0.clone(), helper_cores: helper_cores.0.clone() };
         let confine: ThreadHook = Arc::new(move || host::confine_thread(&helper_cores.0));
         let metrics = Registry::default();
+        let described = config.shown().into();
         let stall = config.node.engine.stall.duration();
         let options = AdminOptions { metrics: metrics.clone(), stall, on_thread_start: confine.clone() };
         let admin = Admin::start(admin_listener.into_std(), options).map_err(no_thread)?;
@@ -77,7 +78,8 @@ impl Blueprint {
             on_prefix_lost,
         };
         let node = Node::start(options, &placement).map_err(Failure::cannot_run)?;
-        let kafka = firn_kafka::serve(node.handle(), kafka_listener, config.kafka, &metrics);
+        let options = firn_kafka::Options { settings: config.kafka, described, metrics };
+        let kafka = firn_kafka::serve(node.handle(), kafka_listener, options);
 
         let filesystem = host::filesystem_name(&data_dir).unwrap_or_else(|_| "an unknown filesystem".to_owned());
         admin.enter(Phase::Serving(node.handle().clone()));

@@ -15,6 +15,12 @@ fn wrong_requests_get_the_status_that_says_why() {
         ("HEAD /metrics HTTP/1.1\r\n\r\n", 200),
         ("GET /nothing HTTP/1.1\r\n\r\n", 404),
         ("DELETE /metrics HTTP/1.1\r\n\r\n", 405),
+        ("PUT /api/v1/topics HTTP/1.1\r\n\r\n", 405),
+        ("GET /api/v1/topics/gone/partitions HTTP/1.1\r\n\r\n", 404),
+        ("GET /api/v1/topics/gone/partitions?from=x HTTP/1.1\r\n\r\n", 400),
+        ("POST /api/v1/topics HTTP/1.1\r\nContent-Length: 12\r\n\r\n{\"nane\":\"t\"}", 400),
+        ("POST /api/v1/topics HTTP/1.1\r\nOrigin: null\r\nContent-Length: 12\r\n\r\n{\"name\":\"t\"}", 403),
+        ("POST /api/v1/topics HTTP/1.1\r\nContent-Length: 12\r\n\r\n{\"name\":\"t\"}", 201),
         ("not HTTP at all\r\n\r\n", 400),
         (&huge, 431),
     ] {

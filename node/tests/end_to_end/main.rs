@@ -8,3 +8,4 @@ mod reference;
 mod refusals;
 mod rig;
 mod tiers;
+mod topics;

@@ -8,7 +8,8 @@ use firn_kafka_wire::{ByteString, ErrorCode};
 
 const MAX_MESSAGE_BYTES: usize = 400;
 
-/// Why one part of a request is refused.
+/// Why one part of a request is refused. The default says that it is not.
+#[derive(Default)]
 pub(super) struct Refusal {
     pub code: ErrorCode,
     pub message: Option<ByteString>,
@@ -36,7 +37,9 @@ impl From<TopicError> for Refusal {
         let code = match error {
             TopicError::InvalidName(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
             TopicError::Exists(_) => ErrorCode::TOPIC_ALREADY_EXISTS,
-            TopicError::NoPartitions => ErrorCode::INVALID_PARTITIONS,
+            TopicError::Unknown => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            TopicError::DeletionDisabled => ErrorCode::TOPIC_DELETION_DISABLED,
+            TopicError::NoPartitions | TopicError::NotMorePartitions { .. } => ErrorCode::INVALID_PARTITIONS,
             TopicError::TooManyPartitions { .. } => ErrorCode::POLICY_VIOLATION,
             TopicError::InvalidSetting(_) => ErrorCode::INVALID_CONFIG,
         };

@@ -1,11 +1,11 @@
 use std::collections::{HashMap, HashSet};
 
-use firn_catalog::{Catalog, NewTopic, Topic, check_topic_name};
+use firn_catalog::{Catalog, Change, NewTopic, Topic, check_topic_name};
 use firn_io::{Stopped, yield_if_needed};
-use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::metadata::{
     MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataTopic,
 };
+use firn_kafka_wire::{ByteString, ErrorCode};
 use firn_records::TopicId;
 
 use super::Api;
@@ -20,8 +20,8 @@ const PARTITION_BYTES: usize = 192;
 
 // Every client may do everything. These have a bit for each of Kafka's operations that applies.
 const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-const NOT_ASKED: i32 = i32::MIN;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub(super) const NOT_ASKED: i32 = i32::MIN;
 
 impl Api for MetadataRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<MetadataResponse>, Close> {
@@ -48,18 +48,22 @@ impl Api for MetadataRequest {
             yield_if_needed().await;
         }
         let (node_id, address) = (call.settings().node_id, call.peer.advertised_address());
-        let (host, port) = (address.ip().to_string().into(), address.port().into());
+        let (host, port) = (address.host.into(), address.port.into());
         let cluster_operations =
             if self.include_cluster_authorized_operations { CLUSTER_OPERATIONS } else { NOT_ASKED };
         Ok(Some(MetadataResponse {
             brokers: vec![MetadataBroker { node_id, host, port, rack: None }],
-            cluster_id: Some(base64_simd::URL_SAFE_NO_PAD.encode_to_string(call.engine().cluster_id()).into()),
+            cluster_id: Some(cluster_id(call)),
             controller_id: node_id,
             topics,
             cluster_authorized_operations: cluster_operations,
             ..Default::default()
         }))
     }
+}
+
+pub(super) fn cluster_id(call: &Call) -> ByteString {
+    base64_simd::URL_SAFE_NO_PAD.encode_to_string(call.engine().cluster_id()).into()
 }
 
 /// The name that a topic is asked for by, or else the id.
@@ -99,8 +103,9 @@ async fn create_missing<'a>(
     if names.is_empty() {
         return Ok(HashMap::new());
     }
-    let topics = names.iter().map(|name| NewTopic { name: (*name).to_owned(), ..Default::default() }).collect();
-    let outcomes = names.into_iter().zip(call.engine().create_topics(topics, false).await?);
+    let create = |name: &&str| Change::Create(NewTopic { name: (*name).to_owned(), ..Default::default() });
+    let topics = names.iter().map(create).collect();
+    let outcomes = names.into_iter().zip(call.engine().change_topics(topics, false).await?);
     Ok(outcomes.filter_map(|(name, outcome)| Some((name, Refusal::from(outcome.err()?).code))).collect())
 }
 

@@ -1,13 +1,14 @@
 //! The APIs. To add one, implement [`Api`] for its request in a file of its own, and give it a line in [`APIS`].
 
+mod admin;
 mod api_versions;
-mod create_topics;
 mod dispatch;
 mod errors;
 mod fetch;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
+mod offset_for_leader_epoch;
 mod partitions;
 mod produce;
 
@@ -24,8 +25,17 @@ pub(crate) const APIS: &[Entry] = &[
     Entry::of::<wire::list_offsets::ListOffsetsRequest>(),
     Entry::of::<wire::metadata::MetadataRequest>(),
     Entry::of::<wire::api_versions::ApiVersionsRequest>(),
-    Entry::of::<wire::create_topics::CreateTopicsRequest>(),
     Entry::of::<wire::init_producer_id::InitProducerIdRequest>(),
+    Entry::of::<wire::offset_for_leader_epoch::OffsetForLeaderEpochRequest>(),
+    Entry::of::<wire::create_topics::CreateTopicsRequest>(),
+    Entry::of::<wire::create_partitions::CreatePartitionsRequest>(),
+    Entry::of::<wire::delete_topics::DeleteTopicsRequest>(),
+    Entry::of::<wire::delete_records::DeleteRecordsRequest>(),
+    Entry::of::<wire::describe_configs::DescribeConfigsRequest>(),
+    Entry::of::<wire::alter_configs::AlterConfigsRequest>(),
+    Entry::of::<wire::incremental_alter_configs::IncrementalAlterConfigsRequest>(),
+    Entry::of::<wire::describe_cluster::DescribeClusterRequest>(),
+    Entry::of::<wire::describe_log_dirs::DescribeLogDirsRequest>(),
 ];
 
 trait Api: Request + 'static {

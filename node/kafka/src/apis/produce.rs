@@ -1,9 +1,10 @@
 use bytes::Bytes;
+use firn_catalog::Topic;
 use firn_engine::{Append, AppendError};
-use firn_io::{off_shard, yield_if_needed};
+use firn_io::{off_shard, wall_ms, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::produce::{ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic};
-use firn_records::{Batch, BatchError, Checks, Codec, PartitionId};
+use firn_records::{Batch, BatchError, Checks, Codec};
 
 use super::Api;
 use super::errors::{Refusal, storage_error};
@@ -37,6 +38,7 @@ impl Api for ProduceRequest {
                 match outcome {
                     Ok(appended) => {
                         partition.base_offset = appended.base_offset.0 as i64;
+                        partition.log_append_time_ms = appended.timestamp_ms.unwrap_or(-1);
                         partition.log_start_offset = appended.start_offset.0 as i64;
                     }
                     Err(error) => refuse(partition, Refusal::new(append_error(error, call.version), error)),
@@ -65,7 +67,7 @@ async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, V
         let mut partition_responses = Vec::with_capacity(sent.partition_data.len());
         for data in sent.partition_data {
             let mut response = ProducedPartition { index: data.index, base_offset: -1, ..Default::default() };
-            match admit(call, find_partition(topic, data.index), data.records.unwrap_or_default()).await {
+            match admit(call, topic, data.index, data.records.unwrap_or_default()).await {
                 Ok(append) => appends.push(append),
                 Err(refusal) => refuse(&mut response, refusal),
             }
@@ -77,20 +79,34 @@ async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, V
     (responses, appends)
 }
 
-async fn admit(call: &Call, partition: Result<PartitionId, ErrorCode>, records: Bytes) -> Result<Append, Refusal> {
-    let partition = partition?;
-    let batch = check(call, records).await.map_err(|error| Refusal::new((&error).into(), error))?;
-    if call.version < ZSTD_FROM && batch.codec() == Codec::Zstd {
+async fn admit(call: &Call, topic: Result<&Topic, ErrorCode>, index: i32, records: Bytes) -> Result<Append, Refusal> {
+    let (partition, settings) = (find_partition(topic, index)?, &topic?.settings);
+    let (size_bytes, limit_bytes) = (records.len() as u64, settings.max_batch_bytes.bytes());
+    // The engine checks the batch as it is stored, and this is the batch as it was sent.
+    if size_bytes > limit_bytes {
+        return Err(Refusal::new(ErrorCode::MESSAGE_TOO_LARGE, AppendError::TooLarge { size_bytes, limit_bytes }));
+    }
+    let (min_timestamp_ms, max_timestamp_ms) = settings.timestamps(wall_ms()).into_inner();
+    let checks = Checks {
+        compressed: call.settings().checks_compressed,
+        max_decompressed_bytes: call.peer.front.memory.max_decompressed_bytes,
+        needs_keys: settings.cleanup_policy.compacts,
+        min_timestamp_ms,
+        max_timestamp_ms,
+        recoding: settings.recoding(),
+    };
+    let batch = check(call, records, checks).await.map_err(|error| Refusal::new((&error).into(), error))?;
+    if call.version < ZSTD_FROM && batch.codec() == Codec::Zstd && checks.recoding.is_none() {
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
     }
     Ok(Append { partition, batch })
 }
 
-async fn check(call: &Call, records: Bytes) -> Result<Batch, BatchError> {
+async fn check(call: &Call, records: Bytes, checks: Checks) -> Result<Batch, BatchError> {
     let memory = &call.peer.front.memory;
-    let checks =
-        Checks { compressed: call.settings().checks_compressed, max_decompressed_bytes: memory.max_decompressed_bytes };
-    if !Batch::check_decompresses(&records, checks) {
+    if Batch::check_recodes(&records, checks) {
+        // Compressing can be slow at any size.
+    } else if !Batch::check_decompresses(&records, checks) {
         if records.len() <= MAX_LIGHT_BYTES {
             return Batch::check(records, checks);
         }

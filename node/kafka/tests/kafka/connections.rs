@@ -155,7 +155,7 @@ fn limits_follow_the_budget() {
     admitted[0].socket.write_all(&(50u32 << 20).to_be_bytes()).unwrap();
     admitted[0].assert_closed();
     wait_until(|| node.closes("too_large") == 1);
-    assert_eq!(admitted[1].call(&ApiVersionsRequest::default()).api_keys.len(), 7);
+    assert_eq!(admitted[1].call(&ApiVersionsRequest::default()).api_keys.len(), firn_kafka::served_versions().count());
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn every_version_returns_the_records_and_the_bounds() {
     let mut client = node.connect();
     let topic_id = client.create("t", 1, &[]);
     [b"a", b"b", b"c"].iter().for_each(|value| _ = client.append("t", 0, *value));
-    let mut request = FetchRequest { isolation_level: 1, session_epoch: 0, ..fetch("t", &[(0, 1)]) };
+    let mut request = FetchRequest { isolation_level: 1, ..fetch("t", &[(0, 1)]) };
     request.topics[0].topic_id = topic_id;
     for version in 4..=18 {
         let reply = client.call_in(version, &request);

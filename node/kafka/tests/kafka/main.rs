@@ -1,5 +1,6 @@
 //! The front end on a real node with two shards, seen through raw sockets.
 
+mod admin;
 mod client;
 mod connections;
 mod fetch;
@@ -7,5 +8,7 @@ mod list_offsets;
 mod node;
 mod produce;
 mod requests;
+mod sessions;
 mod stalls;
+mod topic_rules;
 mod topics;

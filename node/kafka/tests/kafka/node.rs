@@ -41,6 +41,7 @@ impl TestNode {
                 node.engine.set(key, text),
                 node.catalog.set(key, text),
                 node.log.set(key, text),
+                node.topic_defaults.set(key, text),
             ];
             assert!(known.contains(&Ok(true)), "{key}: {known:?}");
         }
@@ -71,7 +72,10 @@ impl TestNode {
         let node = Node::start(self.options.clone(), &Placement { cores, helper_cores: Vec::new() }).unwrap();
         let listener = Listener::bind("127.0.0.1:0").unwrap();
         self.address = listener.address().unwrap();
-        self.server = Some(serve(node.handle(), listener, self.settings.clone(), &self.options.metrics));
+        let (settings, metrics) = (self.settings.clone(), self.options.metrics.clone());
+        let NodeSettings { topic_defaults, inert, .. } = &self.options.settings;
+        let described = [topic_defaults.shown(), inert.shown(), settings.shown()].concat().into();
+        self.server = Some(serve(node.handle(), listener, firn_kafka::Options { settings, described, metrics }));
         self.node = Some(node);
     }
 

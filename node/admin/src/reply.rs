@@ -1,0 +1,49 @@
+//! Replies as text and as JSON.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::StatusCode;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use serde::Serialize;
+
+use crate::messages::Problem;
+
+pub(crate) type Response = hyper::Response<Full<Bytes>>;
+
+/// Why a request of a JSON route failed.
+pub(crate) struct Refusal(StatusCode, Problem);
+
+impl Refusal {
+    pub fn new(status: StatusCode, reason: impl Display) -> Self {
+        Self(status, Problem { reason: reason.to_string() })
+    }
+
+    pub fn into_response(self) -> Response {
+        json(self.0, &self.1)
+    }
+}
+
+pub(crate) fn json(status: StatusCode, body: &impl Serialize) -> Response {
+    respond(status, "application/json", serde_json::to_string(body).expect("a message has only text for keys") + "\n")
+}
+
+pub(crate) fn line(status: StatusCode, text: &str) -> Response {
+    respond(status, "text/plain; charset=utf-8", format!("{text}\n"))
+}
+
+pub(crate) fn wrong_method(allowed: &'static str) -> Response {
+    let mut response =
+        Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {allowed}")).into_response();
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+pub(crate) fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

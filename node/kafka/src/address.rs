@@ -1,0 +1,69 @@
+//! The address that clients are told to connect to.
+
+use std::net::IpAddr;
+
+use firn_settings::Value;
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+/// `None` leaves it to each connection.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Advertised(pub Option<Address>);
+
+const SCHEME: &str = "PLAINTEXT://";
+
+impl Value for Advertised {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Ok(Self(None));
+        }
+        let expected = "one HOST:PORT that clients can reach, with or without PLAINTEXT:// before it";
+        parse(text.trim()).map(|address| Self(Some(address))).ok_or_else(|| expected.to_owned())
+    }
+
+    fn show(&self) -> String {
+        match &self.0 {
+            Some(Address { host, port }) if host.contains(':') => format!("{SCHEME}[{host}]:{port}"),
+            Some(Address { host, port }) => format!("{SCHEME}{host}:{port}"),
+            None => String::new(),
+        }
+    }
+}
+
+fn parse(text: &str) -> Option<Address> {
+    let has_scheme = text.get(..SCHEME.len()).is_some_and(|start| start.eq_ignore_ascii_case(SCHEME));
+    let (host, port) = text[if has_scheme { SCHEME.len() } else { 0 }..].rsplit_once(':')?;
+    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let is_name = |host: &str| {
+        (1..=253).contains(&host.len()) && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    };
+    let host = bracketed.filter(|host| host.parse::<IpAddr>().is_ok()).or(Some(host).filter(|host| is_name(host)))?;
+    let port = port.parse().ok().filter(|&port| port != 0)?;
+    (!host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())).then(|| Address { host: host.to_owned(), port })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_address_that_a_client_could_reach_is_taken() {
+        for (text, shown) in [
+            ("kafka.example:9092", "PLAINTEXT://kafka.example:9092"),
+            (" plaintext://10.0.0.1:1 ", "PLAINTEXT://10.0.0.1:1"),
+            ("[::1]:9092", "PLAINTEXT://[::1]:9092"),
+            ("", ""),
+        ] {
+            assert_eq!(Advertised::parse(text).unwrap().show(), shown);
+        }
+        for text in ["host", ":9092", "host:0", "0.0.0.0:1", "[::]:1", "::1:1", "SSL://a:1", "a:1,b:2", "a b:1", "é:1"]
+        {
+            assert!(Advertised::parse(text).is_err(), "{text}");
+        }
+    }
+}
