@@ -4,8 +4,9 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, SystemTime};
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
+use firn_kafka_wire::delete_topics::DeleteTopicsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::list_offsets::{self, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
@@ -47,23 +48,9 @@ impl Broker {
         })
     }
 
-    /// DeleteTopics version 1, by hand: firn has no such API, and so no codec for it.
     pub fn delete_topic(&mut self, topic: &str) -> Result<()> {
-        let mut request = Vec::new();
-        let (api_key, version, correlation_id, no_client_id, topics) = (20, 1, 0, -1, 1);
-        request.put_i16(api_key);
-        request.put_i16(version);
-        request.put_i32(correlation_id);
-        request.put_i16(no_client_id);
-        request.put_i32(topics);
-        request.put_i16(topic.len() as i16);
-        request.put_slice(topic.as_bytes());
-        request.put_i32(TIMEOUT_MS);
-        // The reply ends with the topic's error code.
-        match *self.exchange(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat())? {
-            [.., 0, 0] => Ok(()),
-            _ => Err(format!("the broker refused to delete {topic}").into()),
-        }
+        let request = DeleteTopicsRequest { topic_names: vec![topic.into()], timeout_ms: TIMEOUT_MS, topics: vec![] };
+        check("delete", topic, self.call(5, &request)?.responses.iter().map(|topic| topic.error_code))
     }
 
     /// Appends one small record to each of the first `partitions`, and waits for the acknowledgement.

@@ -166,12 +166,14 @@ impl Server {
         wait::pause(Duration::from_millis(if self.is_kafka { 150 } else { 50 }))
     }
 
-    /// Deletes a topic of Kafka's, and waits until its files are gone.
+    /// Deletes a topic, and waits until its files are gone.
     pub fn delete_topic(&self, topic: &str) -> Result<()> {
         self.broker()?.delete_topic(topic)?;
-        let prefix = format!("{topic}-");
-        wait::until(&format!("Kafka to delete {topic}"), 25, || {
-            let mut entries = fs::read_dir(self.directory.path().join("data"))?.flatten();
+        let (prefix, data) = (format!("{topic}-"), self.directory.path().join("data"));
+        // Kafka keeps its partitions in the data directory itself.
+        let folder = Some(data.join("topics")).filter(|topics| topics.is_dir()).unwrap_or(data);
+        wait::until(&format!("the files of {topic} to go"), 25, || {
+            let mut entries = fs::read_dir(&folder)?.flatten();
             Ok((!entries.any(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))).then_some(()))
         })
     }

@@ -17,8 +17,6 @@ const WORKLOADS: [(Part, Workload); 4] = [
 
 /// A JVM is warm once its compilers take less than this share of its processor time.
 const WARM_COMPILER_SHARE: f64 = 0.03;
-/// firn cannot delete a topic. Past this size it starts again on an empty directory, and is warmed again.
-const MAX_STORED_BYTES: u64 = 6_000_000_000;
 
 pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let workloads = WORKLOADS.iter().filter(|(part, _)| rig.options.wants(*part)).map(|(_, workload)| *workload);
@@ -57,7 +55,7 @@ fn start(rig: &Rig, results: &mut Results) -> Result<Vec<Entrant>> {
                 results.kafka_settings.insert(contender, server.kafka_settings()?);
             }
             if rounds_left == 0 {
-                entrants.push(Entrant { contender, server, stored_bytes: 0, bulk_topics: 0 });
+                entrants.push(Entrant { contender, server, bulk_topics: 0 });
             }
         }
     }
@@ -90,7 +88,7 @@ fn alternate(rig: &Rig, entrants: &mut [Entrant], workload: Workload, trials: &m
                 if trial.failure.is_some() || (trial.server == Contender::KafkaSync && repetition > 0) {
                     continue;
                 }
-                match entrants[index].run(rig, trial.client, workload) {
+                match entrants[index].take_turn(rig, trial.client, workload, "measured") {
                     Ok(run) => trial.runs.push(run),
                     Err(error) => trial.failure = Some(error.to_string()),
                 }
@@ -106,7 +104,6 @@ fn alternate(rig: &Rig, entrants: &mut [Entrant], workload: Workload, trials: &m
 struct Entrant {
     contender: Contender,
     server: Server,
-    stored_bytes: u64,
     bulk_topics: u32,
 }
 
@@ -126,14 +123,6 @@ impl Entrant {
         Ok(())
     }
 
-    fn run(&mut self, rig: &Rig, client: Client, workload: Workload) -> Result<Run> {
-        if workload == Workload::BULK && self.stored_bytes > MAX_STORED_BYTES {
-            (self.server, self.stored_bytes) = (self.contender.start(rig)?, 0);
-            self.warm(rig, workload, 0)?;
-        }
-        self.take_turn(rig, client, workload, "measured")
-    }
-
     fn take_turn(&mut self, rig: &Rig, client: Client, workload: Workload, purpose: &str) -> Result<Run> {
         self.server.resume()?;
         let outcome = self.produce(rig, client, workload);
@@ -148,17 +137,15 @@ impl Entrant {
         outcome
     }
 
-    /// Each run of `bulk` has a topic of its own, which Kafka then deletes to free the disk and the page cache.
+    /// Each run of `bulk` has a topic of its own, which is then deleted to free the disk and the page cache.
     fn produce(&mut self, rig: &Rig, client: Client, workload: Workload) -> Result<Run> {
         let is_bulk = workload == Workload::BULK;
         self.bulk_topics += u32::from(is_bulk);
         let topic = if is_bulk { format!("bulk{}", self.bulk_topics) } else { workload.name.to_owned() };
         self.server.broker()?.create_topic(&topic, workload.partitions, &[])?;
         let run = Run::measure(rig, &self.server, client, workload, &topic)?;
-        if is_bulk && self.contender.is_kafka() {
+        if is_bulk {
             self.server.delete_topic(&topic)?;
-        } else if is_bulk {
-            self.stored_bytes += run.appended_records * workload.record_bytes;
         }
         Ok(run)
     }
