@@ -37,6 +37,9 @@ firn_settings::settings! {
         /// No effect: a file goes as soon as it is no longer needed.
         #[setting(key = "file.delete.delay.ms", default = "1m", alias = "log.segment.delete.delay.ms")]
         delete_delay: Millis,
+        /// No effect: no client that would need an older message format is served.
+        #[setting(key = "message.downconversion.enable", default = "true", alias = "log.message.downconversion.enable")]
+        converts_down: bool,
         /// No effect: LZ4 is written at its one fast level.
         #[setting(key = "compression.lz4.level", default = "9", range = "1..=17")]
         lz4_level: i32,

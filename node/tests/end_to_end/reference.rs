@@ -6,6 +6,8 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use firn::{CommandLine, Config};
+use firn_catalog::{InertSettings, TopicSettings};
+use firn_settings::Settings;
 
 use crate::rig::{Home, get};
 
@@ -13,6 +15,26 @@ use crate::rig::{Home, get};
 fn the_configuration_page_lists_every_flag_and_setting() {
     let tables = [("serve", flags("serve")), ("demo", flags("demo")), ("settings", settings())];
     assert_current("configuration.md", &tables);
+}
+
+#[test]
+fn the_compatibility_page_lists_what_a_running_node_advertises_and_every_topic_setting() {
+    let home = Home::new();
+    let node = home.start();
+    let apis = node.client().api_versions().into_iter().map(|api| {
+        [api.api_key.to_string(), api.api_key.0.to_string(), format!("{}-{}", api.min_version, api.max_version)]
+    });
+    let groups = [(TopicSettings::DECLARED, "works"), (InertSettings::DECLARED, "accepted, no effect")];
+    let settings = groups.into_iter().flat_map(|(declared, status)| {
+        declared
+            .iter()
+            .map(move |it| [format!("`{}`", it.key), format!("`{}`", it.alias.unwrap_or(it.key)), status.into()])
+    });
+    let settings = table(
+        ["topic setting", "the broker's name for its default", "in firn"],
+        BTreeSet::from_iter(settings).into_iter(),
+    );
+    assert_current("compatibility.md", &[("apis", table(["API", "key", "versions"], apis)), ("settings", settings)]);
 }
 
 #[test]

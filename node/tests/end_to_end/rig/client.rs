@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
 use bytes::Bytes;
+use firn_kafka_wire::api_versions::{ApiVersion, ApiVersionsRequest};
 use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
@@ -49,6 +50,10 @@ impl Client {
             NewTopic { name: TOPIC.into(), num_partitions, replication_factor: 1, configs, ..Default::default() };
         let reply = self.call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() }).unwrap();
         assert_eq!(reply.topics[0].error_code, ErrorCode::NONE, "{reply:?}");
+    }
+
+    pub fn api_versions(&mut self) -> Vec<ApiVersion> {
+        self.call(0, &ApiVersionsRequest::default()).unwrap().api_keys
     }
 
     pub fn new_producer(&mut self) -> (i64, i16) {
