@@ -12,8 +12,6 @@ use crate::records::{PRODUCER_IDS_KEY, TOPIC_PREFIX, producer_ids_end};
 use crate::settings::{CatalogSettings, TopicSettings};
 use crate::topic::{Topic, check_topic_name};
 
-const TIERING_KEY: &str = "remote.storage.enable";
-
 #[derive(Clone, Debug, Default)]
 pub struct NewTopic {
     pub name: String,
@@ -122,12 +120,7 @@ impl Catalog {
             return Err(TopicError::NoPartitions);
         }
         self.check_room(partitions)?;
-        let mut settings = overrides::resolve(&mut overrides, &self.defaults)?;
-        // A node that tiers by default must still take the compacted topics that applications make for themselves.
-        if settings.cleanup_policy.compacts && settings.is_tiered && !overrides.contains_key(TIERING_KEY) {
-            overrides.insert(TIERING_KEY.to_owned(), false.to_string());
-            settings.is_tiered = false;
-        }
+        let settings = overrides::resolve(&mut overrides, &self.defaults)?;
         settings.check()?;
         Ok(Topic { name, id, partitions, first_ordinal: self.next_ordinal, overrides, settings, is_deleted: false })
     }

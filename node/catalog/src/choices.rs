@@ -50,3 +50,19 @@ words! {
     "lz4" = Compression(Some(Codec::Lz4)),
     "zstd" = Compression(Some(Codec::Zstd)),
 }
+
+/// Any words, between commas.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) struct Words(String);
+
+impl Value for Words {
+    const KIND: Kind = Kind::List;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+
+    fn show(&self) -> String {
+        self.0.clone()
+    }
+}

@@ -1,5 +1,7 @@
 use firn_settings::{Millis, Size};
 
+use crate::choices::Words;
+
 firn_settings::settings! {
     /// Kafka's topic settings that mean nothing here. They are checked, stored and shown, so that applications that
     /// set them run unchanged.
@@ -12,10 +14,10 @@ firn_settings::settings! {
         elects_unclean: bool,
         /// No effect: nothing is replicated.
         #[setting(key = "leader.replication.throttled.replicas", default = "")]
-        throttled_leaders: String,
+        throttled_leaders: Words,
         /// No effect: nothing is replicated.
         #[setting(key = "follower.replication.throttled.replicas", default = "")]
-        throttled_followers: String,
+        throttled_followers: Words,
         /// No effect: every record is on the disk before it is acknowledged.
         #[setting(key = "flush.messages", default = "9223372036854775807", range = "1..", alias = "log.flush.interval.messages")]
         flush_messages: i64,

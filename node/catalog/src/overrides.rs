@@ -9,6 +9,7 @@ use crate::inert::InertSettings;
 use crate::settings::TopicSettings;
 
 const MAX_VALUE_BYTES: usize = 1024;
+const TIERING_KEY: &str = "remote.storage.enable";
 
 /// Settings by key.
 pub type Overrides = BTreeMap<String, String>;
@@ -43,7 +44,7 @@ pub(crate) fn resolve(overrides: &mut Overrides, defaults: &TopicSettings) -> Re
         Ok(group.get(key))
     }
     let mut settings = defaults.clone();
-    for (key, text) in overrides {
+    for (key, text) in overrides.iter_mut() {
         let key = declaration(key)?.key;
         if text.len() > MAX_VALUE_BYTES {
             return Err(TopicError::InvalidSetting(format!("{key} has at most {MAX_VALUE_BYTES} bytes")));
@@ -52,6 +53,11 @@ pub(crate) fn resolve(overrides: &mut Overrides, defaults: &TopicSettings) -> Re
             Some(canonical) => canonical,
             None => set(&mut InertSettings::default(), key, text)?.expect("it is declared in one of the two"),
         };
+    }
+    // A node that tiers by default must still keep the compacted topics that applications make for themselves.
+    if settings.cleanup_policy.compacts && settings.is_tiered && !overrides.contains_key(TIERING_KEY) {
+        overrides.insert(TIERING_KEY.to_owned(), false.to_string());
+        settings.is_tiered = false;
     }
     Ok(settings)
 }
@@ -68,8 +74,9 @@ pub(crate) fn edit(
     }
     let declaration = declaration(key)?;
     let list = || {
-        let text = current.get(key).filter(|_| declaration.kind == Kind::List);
-        text.ok_or_else(|| TopicError::InvalidSetting(format!("{key} is not a list, so it can only be set or removed")))
+        let text = overrides.get(key).cloned().or_else(|| current.get(key)).unwrap_or_default();
+        let refusal = || TopicError::InvalidSetting(format!("{key} is not a list, so it can only be set or removed"));
+        (declaration.kind == Kind::List).then_some(text).ok_or_else(refusal)
     };
     let text = match edit {
         Edit::Set(text) => text,

@@ -190,6 +190,9 @@ impl TopicSettings {
     /// Refuses a change that would lose records without consent.
     pub(crate) fn check_change_from(&self, old: &Self) -> Result<(), TopicError> {
         if old.is_tiered && !self.is_tiered && !self.may_drop_remote {
+            if self.cleanup_policy.compacts {
+                return Self { is_tiered: true, ..self.clone() }.check();
+            }
             let reason = "turning remote.storage.enable off deletes the records that are only in the bucket: consent \
                           with remote.log.delete.on.disable=true, or keep them with remote.log.copy.disable=true";
             return Err(TopicError::InvalidSetting(reason.into()));

@@ -105,10 +105,18 @@ fn tiering_goes_off_only_with_consent_however_it_is_asked() {
 
 #[test]
 fn a_node_that_tiers_by_default_keeps_a_compacted_topic_local() {
-    let mut catalog = empty();
-    catalog.defaults.is_tiered = true;
-    let topic = catalog.change(new("t", 1, &[("cleanup.policy", "compact")]), TopicId([1; 16])).unwrap();
-    assert_eq!((topic.settings.is_tiered, &*topic.overrides["remote.storage.enable"]), (false, "false"));
+    let compacted = |name| new(name, 1, &[("cleanup.policy", "compact")]);
+    let records = Records::from([empty().change(compacted("older"), TopicId([1; 16])).unwrap().record()]);
+    let defaults = TopicSettings { is_tiered: true, ..Default::default() };
+    let mut catalog = Catalog::load(&records, CatalogSettings::default(), defaults).unwrap().0;
+    catalog.change(compacted("newer"), TopicId([2; 16])).unwrap();
+    for topic in ["older", "newer"].map(|name| catalog.topic(name).unwrap()) {
+        assert_eq!((topic.settings.is_tiered, &*topic.overrides["remote.storage.enable"]), (false, "false"));
+    }
+
+    let id = catalog.change(new("tiered", 1, &[]), TopicId([3; 16])).unwrap().id;
+    let compacting = Change::Alter(id, edit(&[("cleanup.policy", Edit::Set("compact".into()))]));
+    assert!(catalog.change(compacting, id).unwrap_err().to_string().contains("cannot be tiered"));
 }
 
 #[test]

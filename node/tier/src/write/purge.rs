@@ -22,12 +22,14 @@ impl Tier {
         for upload in self.store.list_uploads(&prefix).await? {
             self.store.abort_upload(&upload).await?;
         }
+        let mut from = None;
         loop {
-            let page = self.store.list(&prefix, None).await?;
-            if page.entries.is_empty() && page.next.is_none() {
+            let page = self.store.list(&prefix, from.as_deref()).await?;
+            self.store.delete(&Vec::from_iter(page.entries.into_iter().map(|entry| entry.key))).await?;
+            from = page.next;
+            if from.is_none() {
                 return Ok(());
             }
-            self.store.delete(&Vec::from_iter(page.entries.into_iter().map(|entry| entry.key))).await?;
         }
     }
 }
