@@ -16,7 +16,8 @@ pub struct Budget {
     pub session_bytes: usize,
     /// For consumer groups: their members and offsets.
     pub group_bytes: usize,
-    pub(crate) compaction_bytes: usize,
+    /// For compaction: its key map and buffers.
+    pub compaction_bytes: usize,
     /// For front ends: connections on this shard.
     pub connections: usize,
     pub(crate) buffer_pool_bytes: usize,

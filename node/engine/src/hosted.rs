@@ -23,6 +23,10 @@ pub(crate) struct Hosted {
     pub is_offloading: Cell<bool>,
     /// That task is emptying the remote tier.
     pub is_clearing: Cell<bool>,
+    /// A pass of compaction is under way.
+    pub is_compacting: Cell<bool>,
+    /// The pause after its last pass, which failed, and when that ends.
+    pub compaction_backoff: Cell<Option<(Duration, Moment)>>,
     /// Its topic is gone, and no task may start for it.
     pub is_deleted: Cell<bool>,
     /// Another writer has replaced its head, so it leaves the bucket alone.
@@ -43,6 +47,8 @@ impl Hosted {
             is_trimming: Cell::default(),
             is_offloading: Cell::default(),
             is_clearing: Cell::default(),
+            is_compacting: Cell::default(),
+            compaction_backoff: Cell::default(),
             is_deleted: Cell::default(),
             is_fenced: Cell::default(),
             is_in_doubt: Cell::default(),
@@ -52,7 +58,7 @@ impl Hosted {
     }
 
     pub fn has_tasks(&self) -> bool {
-        self.is_trimming.get() || self.is_offloading.get()
+        self.is_trimming.get() || self.is_offloading.get() || self.is_compacting.get()
     }
 
     /// Whether emptying the remote tier was cut short, so that it lacks segments before those that it has.

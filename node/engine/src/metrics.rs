@@ -27,6 +27,11 @@ pub(crate) struct EngineMetrics {
     pub partitions: Gauge,
     pub fenced_partitions: Gauge,
     pub deleted_topics: Gauge,
+    pub compaction_passes: Counter,
+    pub compaction_read_bytes: Counter,
+    pub compaction_removed_bytes: Counter,
+    pub compaction_errors: Counter,
+    pub compaction_dirty_bytes: Gauge,
 }
 
 impl EngineMetrics {
@@ -58,6 +63,14 @@ impl EngineMetrics {
             offload_lag_bytes: gauge("firn_offload_lag_bytes", "Size of the sealed segments that await offload."),
             offload_lag_segments: gauge("firn_offload_lag_segments", "Sealed segments that await offload."),
             offload_lag_seconds: registry.max_gauge("firn_offload_lag_seconds", lag_age, &[]),
+            compaction_passes: counter("firn_compaction_passes_total", "Passes of compaction that reached their end."),
+            compaction_read_bytes: counter("firn_compaction_read_bytes_total", "Bytes that compaction read."),
+            compaction_removed_bytes: counter("firn_compaction_removed_bytes_total", "Bytes that compaction freed."),
+            compaction_errors: counter("firn_compaction_errors_total", "Passes that met damage or a disk error."),
+            compaction_dirty_bytes: gauge(
+                "firn_compaction_dirty_bytes",
+                "Size of sealed segments yet to be compacted.",
+            ),
             local_bytes: stored("local"),
             remote_bytes: stored("remote"),
             partitions: gauge("firn_partitions", "Partitions on this node."),

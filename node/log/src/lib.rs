@@ -6,6 +6,7 @@
 mod append;
 mod cache;
 mod checkpoint;
+mod compaction;
 mod error;
 mod frame;
 mod journal;
@@ -23,6 +24,7 @@ mod settings;
 mod write_behind;
 
 pub use append::{AppendOptions, Appended};
+pub use compaction::{Cleanliness, PassError, PassOptions, PassReport};
 pub use error::{AppendError, Damage, ReadError, RecoveryError};
 pub use frame::{FRAME_HEADER_BYTES, Frame, FrameError, Gathered, Verified};
 pub use journal::{JournalId, Roster};

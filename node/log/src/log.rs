@@ -20,6 +20,7 @@ use crate::partition::{Partition, State};
 use crate::read::Reads;
 use crate::recovery::Recovered;
 use crate::reserve::{FullShards, Reserve};
+use crate::segment::SegmentId;
 use crate::segment_files::SegmentFiles;
 use crate::settings::{LogBudget, LogSettings};
 use crate::write_behind::WriteBehind;
@@ -187,11 +188,16 @@ impl Log {
         self.journal.append(&Entry::Trim { partition: partition.id(), start, local });
         self.settle().await;
         partition.wake_watchers();
+        self.remove_segments(partition, &dropped).await
+    }
+
+    /// Removes the files of segments that the journal has durably given up.
+    pub(crate) async fn remove_segments(&self, partition: &Partition, segments: &[SegmentId]) -> Result<(), DiskError> {
         // One that stays behind is removed by the next start, and must not keep the others.
         let mut outcome = Ok(());
-        for summary in dropped {
-            self.reads.forget(partition.id(), summary.number);
-            outcome = outcome.and(self.files.remove(partition, &summary).await);
+        for segment in segments {
+            self.reads.forget(segment.key(partition.id()));
+            outcome = outcome.and(self.files.remove(partition, segment).await);
         }
         outcome
     }

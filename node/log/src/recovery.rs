@@ -137,6 +137,15 @@ impl Survey {
             Entry::Roll { partition } => change(partition, &mut State::roll),
             Entry::Seal { partition, summary } => change(partition, &mut |state| state.seal(summary)),
             Entry::Trim { partition, start, local } => change(partition, &mut |state| drop(state.trim(start, local))),
+            Entry::Replace { partition, segment } => {
+                // Going on without it would remove its files as leftovers.
+                if self.states.get_mut(&partition).is_some_and(|state| state.replace(segment).is_none()) {
+                    let reason = "a compacted segment replaces others that the partition does not have";
+                    return Err(firn_format::FormatError::Damaged { format: "journal", reason });
+                }
+                None
+            }
+            Entry::Cleaned { partition, cleaning } => change(partition, &mut |state| state.cleaning = cleaning.clone()),
             Entry::State { partition, state } => {
                 let state = State::decode(&state)?;
                 if let Some(earlier) =
@@ -211,16 +220,16 @@ async fn write_due(
     }
 }
 
-/// Leaves the partition with a short tail, and removes the segment files that it does not know: those that a trim had
-/// given up, and those of appends that were never acknowledged.
+/// Leaves the partition with a short tail, and removes the segment files that it does not know: those that a trim or
+/// compaction had given up, drafts, and those of appends that were never acknowledged.
 async fn settle(partition: &Partition, files: &SegmentFiles, options: &LogOptions) -> Result<(), DiskError> {
     write_due(partition, files, |_, _| {}).await?;
     if !partition.state.borrow().has_short_tail() {
         files.sync(partition, |_, _| {}).await?;
     }
-    let known: Vec<Offset> = partition.state.borrow().summaries().map(|summary| summary.base_offset).collect();
+    let known: Vec<_> = partition.state.borrow().ids().map(|id| (id.summary.base_offset, id.rewrites)).collect();
     for entry in options.disk.list(partition.directory()).await? {
-        if segment::base_offset_of(&entry.name).is_some_and(|base_offset| known.binary_search(&base_offset).is_err()) {
+        if segment::owner_of(&entry.name).is_some_and(|owner| known.binary_search(&owner).is_err()) {
             options.disk.remove(&partition.directory().join(entry.name)).await?;
         }
     }

@@ -27,9 +27,9 @@ impl Log {
             let old = partition.state.borrow_mut().empty();
             let closing_bytes: usize = old.open.iter().map(OpenSegment::closing_bytes).sum();
             self.forget_unwritten(old.tail.unwritten_bytes() + closing_bytes);
-            for summary in old.summaries() {
-                self.reads.forget(partition.id(), summary.number);
-                self.files.close(partition, summary);
+            for segment in old.ids() {
+                self.reads.forget(segment.key(partition.id()));
+                self.files.close(partition, &segment);
             }
             partition.wake_watchers();
         }

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use firn_io::{Class, Disk, DiskError, File, Mode, align_down};
-use firn_records::PartitionId;
 
 use crate::cache::Cache;
 use crate::partition::Partition;
-use crate::segment::{self, IndexFile, Progress, SegmentNumber, Summary};
+use crate::segment::{self, IndexFile, Progress, SegmentId, SegmentKey, Summary};
 
 /// The largest write.
 pub(crate) const WRITE_BYTES: u64 = 1 << 20;
@@ -17,7 +16,7 @@ pub(crate) const WRITE_BYTES: u64 = 1 << 20;
 pub(crate) struct SegmentFiles {
     disk: Disk,
     /// By whether they are open for writing, too.
-    open: RefCell<Cache<(PartitionId, SegmentNumber, bool), Rc<File>>>,
+    open: RefCell<Cache<(SegmentKey, bool), Rc<File>>>,
 }
 
 impl SegmentFiles {
@@ -25,22 +24,22 @@ impl SegmentFiles {
         Self { disk, open: RefCell::new(Cache::new(open_files)) }
     }
 
-    pub async fn for_reading(&self, partition: &Partition, segment: &Summary) -> Result<Rc<File>, DiskError> {
-        let writable = self.open.borrow_mut().get(&(partition.id(), segment.number, true));
+    pub async fn for_reading(&self, partition: &Partition, segment: &SegmentId) -> Result<Rc<File>, DiskError> {
+        let writable = self.open.borrow_mut().get(&(segment.key(partition.id()), true));
         match writable {
             Some(file) => Ok(file),
             None => self.file(partition, segment, Mode::Read).await,
         }
     }
 
-    async fn file(&self, partition: &Partition, segment: &Summary, mode: Mode) -> Result<Rc<File>, DiskError> {
-        let key = (partition.id(), segment.number, mode != Mode::Read);
+    async fn file(&self, partition: &Partition, segment: &SegmentId, mode: Mode) -> Result<Rc<File>, DiskError> {
+        let key = (segment.key(partition.id()), mode != Mode::Read);
         if let Some(file) = self.open.borrow_mut().get(&key) {
             return Ok(file);
         }
-        let file = Rc::new(self.disk.open(&segment::log_path(partition.directory(), segment.base_offset), mode).await?);
+        let file = Rc::new(self.disk.open(&segment.log_path(partition.directory()), mode).await?);
         // One that was removed meanwhile must not be kept open, or its space would not come back.
-        if partition.state.borrow().local_offset() <= segment.base_offset {
+        if partition.state.borrow().holds(segment) {
             self.open.borrow_mut().insert(key, file.clone(), 1);
         }
         Ok(file)
@@ -55,7 +54,7 @@ impl SegmentFiles {
         if !is_prepared && !has_sealed && synced.end_position == 0 {
             self.disk.create_directory(partition.directory()).await?;
         }
-        let file = self.file(partition, &synced.summary, Mode::Write).await?;
+        let file = self.file(partition, &SegmentId::original(synced.summary), Mode::Write).await?;
         if !is_prepared {
             if file.size().await? > synced.end_position {
                 file.truncate(synced.end_position).await?;
@@ -130,19 +129,25 @@ impl SegmentFiles {
             IndexFile { progress: flushed, index: first.index.clone(), producers }.encode(partition.id())
         };
         // This syncs the directory, and with it the name of the segment's file.
-        self.disk.write_whole(&segment::index_path(partition.directory(), flushed.summary.base_offset), &bytes).await?;
+        self.disk.write_whole(&SegmentId::original(flushed.summary).index_path(partition.directory()), &bytes).await?;
         Ok(flushed.summary)
     }
 
-    pub fn close(&self, partition: &Partition, segment: &Summary) {
+    pub fn close(&self, partition: &Partition, segment: &SegmentId) {
         for is_writable in [false, true] {
-            self.open.borrow_mut().remove(&(partition.id(), segment.number, is_writable));
+            self.open.borrow_mut().remove(&(segment.key(partition.id()), is_writable));
         }
     }
 
-    pub async fn remove(&self, partition: &Partition, segment: &Summary) -> Result<(), DiskError> {
+    pub async fn remove(&self, partition: &Partition, segment: &SegmentId) -> Result<(), DiskError> {
         self.close(partition, segment);
-        self.disk.remove(&segment::log_path(partition.directory(), segment.base_offset)).await?;
-        self.disk.remove(&segment::index_path(partition.directory(), segment.base_offset)).await
+        self.disk.remove(&segment.log_path(partition.directory())).await?;
+        self.disk.remove(&segment.index_path(partition.directory())).await
+    }
+
+    /// Removes what there is of a segment that was never finished, or never used.
+    pub async fn remove_draft(&self, partition: &Partition, segment: &SegmentId) -> Result<(), DiskError> {
+        self.remove(partition, segment).await?;
+        self.disk.remove(&segment.index_path(partition.directory()).with_added_extension("new")).await
     }
 }

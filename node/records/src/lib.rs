@@ -11,6 +11,7 @@ mod error;
 mod header;
 mod ids;
 mod record;
+mod retain;
 mod varint;
 
 pub use batch::{Batch, ProducerStamp};

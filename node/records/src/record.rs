@@ -49,13 +49,32 @@ impl Records {
 
     /// The records, in offset order.
     pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+        self.with_bytes().map(|(record, _)| record)
+    }
+
+    /// Their size once decompressed.
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Each record, and the bytes that it is written as.
+    pub(crate) fn with_bytes(&self) -> impl Iterator<Item = (Record<'_>, &[u8])> {
         let mut rest = &self.bytes[..];
-        std::iter::from_fn(move || take_record(&mut rest)).map(|record| Record {
-            offset: self.base_offset + record.offset_delta as u64,
-            timestamp_ms: self.log_append_time_ms.unwrap_or(record.timestamp_ms(self.base_timestamp_ms)),
-            key: record.key,
-            value: record.value,
-            headers: record.headers,
+        std::iter::from_fn(move || {
+            let before = rest;
+            let relative = take_record(&mut rest)?;
+            let record = Record {
+                offset: self.base_offset + relative.offset_delta as u64,
+                timestamp_ms: self.log_append_time_ms.unwrap_or(relative.timestamp_ms(self.base_timestamp_ms)),
+                key: relative.key,
+                value: relative.value,
+                headers: relative.headers,
+            };
+            Some((record, &before[..before.len() - rest.len()]))
         })
     }
 }

@@ -1,8 +1,10 @@
-//! What happens to a partition by itself: segments are sealed by age, offloaded, evicted and expired.
+//! What happens to a partition by itself: segments are sealed by age, compacted, offloaded, evicted and expired.
 //!
 //! A partition has at most two tasks, and only while there is work: one applies retention to the local log, one brings
 //! the bucket up to date. So a silent bucket holds up no local expiry, and an idle partition costs a few comparisons.
+//! Compaction is one task for the whole shard.
 
+mod compaction;
 mod offload;
 mod retention;
 mod trim;
@@ -25,6 +27,7 @@ struct Totals {
     lag_ms: i64,
     local_bytes: u64,
     remote_bytes: u64,
+    dirty_bytes: u64,
 }
 
 impl Engine {
@@ -44,6 +47,7 @@ impl Engine {
                 this.hosted(sealed).inspect(|hosted| this.tend(hosted, wall_ms()));
             }
         });
+        spawn_in(Class::Background, self.clone().keep_compacting());
     }
 
     async fn go_round(self: &Rc<Self>, expires_producers: bool) {
@@ -63,6 +67,7 @@ impl Engine {
         metrics.deleted_topics.set(if is_remover { self.catalog().deleted().len() as i64 } else { 0 });
         metrics.local_bytes.set(totals.local_bytes as i64);
         metrics.remote_bytes.set(totals.remote_bytes as i64);
+        metrics.compaction_dirty_bytes.set(totals.dirty_bytes as i64);
         metrics.offload_lag_bytes.set(totals.lag_bytes as i64);
         metrics.offload_lag_segments.set(totals.lag_segments as i64);
         metrics.offload_lag_seconds.set(totals.lag_ms / 1000);
@@ -72,7 +77,10 @@ impl Engine {
         if self.is_closed.get() || hosted.is_deleted.get() {
             return;
         }
-        let segment_ms = hosted.topic.borrow().settings.segment_ms.0;
+        let segment_ms = match &hosted.topic.borrow().settings {
+            settings if settings.cleanup_policy.compacts => settings.segment_ms.0.min(settings.max_compaction_lag.0),
+            settings => settings.segment_ms.0,
+        };
         if hosted
             .local
             .active_segment()
@@ -89,6 +97,7 @@ impl Totals {
     fn add(&mut self, hosted: &Hosted, now_ms: i64) {
         self.local_bytes += hosted.local.local_bytes();
         self.remote_bytes += hosted.remote.size_bytes();
+        self.dirty_bytes += compaction::dirty_bytes(hosted, now_ms);
         if hosted.topic.borrow().settings.offloads() {
             let sealed_offset = hosted.local.sealed_offset();
             hosted.local.with_segments(hosted.remote_end(), |segments| {

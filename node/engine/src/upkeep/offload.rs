@@ -56,7 +56,7 @@ impl Engine {
     }
 
     pub(super) fn offload_if_due(self: &Rc<Self>, hosted: &Rc<Hosted>) {
-        if !hosted.is_offloading.get() && self.next_remote_step(hosted, 0).is_some() {
+        if !hosted.is_offloading.get() && !hosted.is_compacting.get() && self.next_remote_step(hosted, 0).is_some() {
             hosted.is_offloading.set(true);
             spawn_in(Class::Background, self.clone().catch_up(hosted.clone()));
         }

@@ -1,7 +1,10 @@
 //! The whole engine in the simulation: shards, log and remote tier over a simulated disk and bucket.
 
 mod changes;
+mod compaction;
+mod compaction_faults;
 mod deletion;
+mod keyed;
 mod reads;
 mod rig;
 mod start;

@@ -19,6 +19,7 @@ pub const EVICTING: [(&str, &str); 2] = [("remote.storage.enable", "true"), ("lo
 pub struct Machine {
     pub simulation: Simulation,
     pub store: Arc<MemoryStore>,
+    pub compaction_bytes: Option<usize>,
 }
 
 impl Machine {
@@ -26,7 +27,7 @@ impl Machine {
         let simulation = Simulation::new(seed);
         // The shards' reserves follow from this, and the simulated disk holds them in memory.
         simulation.faults().set_capacity(8 << 20);
-        Self { simulation, store: Arc::default() }
+        Self { simulation, store: Arc::default(), compaction_bytes: None }
     }
 
     pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {
@@ -41,13 +42,15 @@ impl Machine {
         settings.log.reserve_bytes = Size(4 << 10);
         let (metrics, lost) = (Registry::default(), Arc::new(Mutex::new(None)));
         let report = lost.clone();
+        let mut budget = Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 1000, shards);
+        budget.compaction_bytes = self.compaction_bytes.unwrap_or(budget.compaction_bytes);
         let options = Options {
             data_dir: data_dir.into(),
             store: self.store.clone(),
             remote: "memory".into(),
             description: data_dir.into(),
             settings,
-            budget: Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 1000, shards),
+            budget,
             metrics: metrics.clone(),
             on_prefix_lost: Arc::new(move |error| *report.lock().unwrap() = Some(error)),
         };

@@ -3,12 +3,13 @@
 //! Each is `length of the rest u32 | kind u8 | fields`, little-endian, and may span commits and files.
 
 use bytes::{Buf, BufMut, Bytes};
-use firn_format::Decode;
+use firn_format::{Decode, Encode};
 use firn_records::{Offset, PartitionId, TopicId};
 
+use crate::compaction::Cleaning;
 use crate::frame::Frame;
 use crate::keyed::Table;
-use crate::segment::Summary;
+use crate::segment::{SegmentId, Summary};
 
 pub(super) const LENGTH_BYTES: usize = 4;
 
@@ -21,6 +22,8 @@ const PUT: u8 = 6;
 const DELETE: u8 = 7;
 const CHECKPOINT: u8 = 8;
 const DROP: u8 = 9;
+const REPLACE: u8 = 10;
+const CLEANED: u8 = 11;
 
 #[derive(Debug)]
 pub(crate) enum Entry {
@@ -36,6 +39,10 @@ pub(crate) enum Entry {
     Trim { partition: PartitionId, start: Offset, local: Offset },
     /// The partition is gone, and its files are about to be removed.
     Drop { partition: PartitionId },
+    /// This segment is durable, and takes the place of the sealed ones with its offsets, which are about to be removed.
+    Replace { partition: PartitionId, segment: SegmentId },
+    /// A pass of compaction has reached its end.
+    Cleaned { partition: PartitionId, cleaning: Cleaning },
     /// A keyed record, or its removal.
     Keyed { table: Table, key: Bytes, value: Option<Bytes> },
     /// The files before this generation are no longer needed.
@@ -71,9 +78,19 @@ impl Entry {
             Entry::Roll { partition } => head(ROLL, Some(partition), &[], 0),
             Entry::Drop { partition } => head(DROP, Some(partition), &[], 0),
             Entry::Seal { partition, summary } => {
-                let summary = rkyv::to_bytes::<rkyv::rancor::Failure>(summary).expect("a summary is plain numbers");
+                let summary = encode(summary);
                 head(SEAL, Some(partition), &[], summary.len());
                 put(&summary);
+            }
+            Entry::Replace { partition, segment } => {
+                let summary = encode(&segment.summary);
+                head(REPLACE, Some(partition), &[segment.rewrites], summary.len());
+                put(&summary);
+            }
+            Entry::Cleaned { partition, cleaning } => {
+                let cleaning = encode(cleaning);
+                head(CLEANED, Some(partition), &[], cleaning.len());
+                put(&cleaning);
             }
             Entry::Trim { partition, start, local } => head(TRIM, Some(partition), &[start.0, local.0], 0),
             Entry::Keyed { table, key, value } => {
@@ -90,7 +107,7 @@ impl Entry {
     pub(super) fn read(mut bytes: Bytes) -> Result<Self, String> {
         let kind = bytes.try_get_u8().unwrap_or_default();
         Self::read_fields(kind, bytes).ok_or_else(|| match kind {
-            STATE..=DROP => format!("an entry of kind {kind} is not valid"),
+            STATE..=CLEANED => format!("an entry of kind {kind} is not valid"),
             _ => format!("an entry has kind {kind}, which this firn does not know: use a newer release"),
         })
     }
@@ -111,6 +128,11 @@ impl Entry {
             ROLL => Entry::Roll { partition: partition(rest)? },
             DROP => Entry::Drop { partition: partition(rest)? },
             SEAL => Entry::Seal { partition: partition(rest)?, summary: Summary::decode(rest)? },
+            REPLACE => {
+                let (partition, rewrites) = (partition(rest)?, number(rest)?);
+                Entry::Replace { partition, segment: SegmentId { summary: Summary::decode(rest)?, rewrites } }
+            }
+            CLEANED => Entry::Cleaned { partition: partition(rest)?, cleaning: Cleaning::decode(rest)? },
             TRIM => Entry::Trim { partition: partition(rest)?, start: offset(rest)?, local: offset(rest)? },
             PUT | DELETE => {
                 let (table, key_bytes) = (Table(number(rest)?), usize::try_from(number(rest)?).ok()?);
@@ -123,4 +145,8 @@ impl Entry {
             _ => return None,
         })
     }
+}
+
+fn encode(value: &impl Encode) -> rkyv::util::AlignedVec {
+    rkyv::to_bytes::<rkyv::rancor::Error>(value).expect("it is a few plain numbers")
 }

@@ -17,6 +17,7 @@ pub(crate) use self::state::State;
 pub(crate) use self::tail::OVERHEAD_BYTES;
 pub use self::watchers::Bell;
 use self::watchers::Watchers;
+use crate::compaction::Cleanliness;
 use crate::frame::Gathered;
 use crate::segment::Summary;
 
@@ -84,6 +85,10 @@ impl Partition {
         self.state.borrow().local_bytes()
     }
 
+    pub fn cleanliness(&self) -> Cleanliness {
+        self.state.borrow().cleanliness()
+    }
+
     /// The segment that takes appends, if it has any.
     pub fn active_segment(&self) -> Option<Summary> {
         self.state.borrow().active().copied()
@@ -106,7 +111,7 @@ impl Partition {
     /// Durable batches from the one that holds `offset`. `None` if memory does not reach back that far.
     pub fn read_tail(&self, offset: Offset, max_bytes: usize) -> Option<Gathered> {
         let state = self.state.borrow();
-        if offset < state.tail.first().map_or(state.durable_offset, |first| first.follows) {
+        if offset < state.tail.first().map_or(state.durable_offset, |first| first.follows).max(state.replaced_offset) {
             return None;
         }
         let mut gathered = Gathered::new(max_bytes);

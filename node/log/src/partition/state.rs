@@ -1,6 +1,7 @@
 //! The state machine of a partition. Live appends and replay drive the same transitions, and neither does I/O here.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
@@ -8,8 +9,9 @@ use firn_records::Offset;
 
 use super::producers::Producers;
 use super::tail::{Placed, Tail};
+use crate::compaction::{Cleaning, Cleanliness};
 use crate::frame::Frame;
-use crate::segment::{OpenSegment, SegmentNumber, StoredOffset, StoredOpenSegment, Summary};
+use crate::segment::{OpenSegment, SegmentId, SegmentNumber, StoredOffset, StoredOpenSegment, Summary};
 
 /// A checkpoint copies a tail up to this size forward in the journal, rather than pay for a sync.
 const SHORT_TAIL_BYTES: u64 = 64 << 10;
@@ -18,8 +20,13 @@ const BOUNDS: Tag = Tag(1);
 const SEALED: Tag = Tag(2);
 const OPEN: Tag = Tag(3);
 const PRODUCERS: Tag = Tag(4);
-const FORMAT: Format =
-    Format { name: "partition state", magic: *b"FIRNPART", version: 1, tags: &[BOUNDS, SEALED, OPEN, PRODUCERS] };
+const COMPACTION: Tag = Tag(5);
+const FORMAT: Format = Format {
+    name: "partition state",
+    magic: *b"FIRNPART",
+    version: 1,
+    tags: &[BOUNDS, SEALED, OPEN, PRODUCERS, COMPACTION],
+};
 
 #[derive(rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 struct StoredBounds {
@@ -48,6 +55,11 @@ pub(crate) struct State {
     pub open: VecDeque<OpenSegment>,
     pub producers: Producers,
     pub tail: Tail,
+    /// The tail's frames before it are those of segments that have been replaced.
+    pub replaced_offset: Offset,
+    /// Of the sealed segments that compaction wrote.
+    rewrites: BTreeMap<SegmentNumber, u64>,
+    pub cleaning: Cleaning,
 }
 
 impl State {
@@ -61,7 +73,11 @@ impl State {
         let writer = FORMAT.writer().required(BOUNDS, &bounds);
         let writer = writer.required(SEALED, &Vec::from_iter(self.sealed.iter().copied()));
         let writer = writer.required(OPEN, &Vec::from_iter(self.open.iter().map(OpenSegment::store)));
-        writer.required(PRODUCERS, &self.producers.encode()).finish()
+        let writer = writer.required(PRODUCERS, &self.producers.encode());
+        if self.rewrites.is_empty() && self.cleaning == Cleaning::default() {
+            return writer.finish();
+        }
+        writer.required(COMPACTION, &(Vec::from_iter(self.rewrites.clone()), self.cleaning.clone())).finish()
     }
 
     /// The frames from [`Self::placed_offset`] on have yet to be [placed](Self::place) again.
@@ -70,6 +86,7 @@ impl State {
         let StoredBounds { folder, start_offset, next_offset, next_number } = reader.get(BOUNDS)?;
         let sealed: Vec<Summary> = reader.get(SEALED)?;
         let open: Vec<StoredOpenSegment> = reader.get(OPEN)?;
+        let (rewrites, cleaning): (Vec<(SegmentNumber, u64)>, Cleaning) = reader.find(COMPACTION)?.unwrap_or_default();
         Ok(Self {
             folder,
             start_offset,
@@ -81,6 +98,9 @@ impl State {
             open: open.into_iter().map(OpenSegment::load).collect(),
             producers: Producers::decode(reader.get(PRODUCERS)?)?,
             tail: Tail::default(),
+            replaced_offset: Offset(0),
+            rewrites: rewrites.into_iter().collect(),
+            cleaning,
         })
     }
 
@@ -92,6 +112,27 @@ impl State {
     /// Every local segment, oldest first.
     pub fn summaries(&self) -> impl Iterator<Item = &Summary> {
         self.sealed.iter().chain(self.open.iter().map(|segment| &segment.placed.summary))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = SegmentId> {
+        self.summaries().map(|summary| self.id_of(summary))
+    }
+
+    /// The version that a segment has now.
+    pub fn id_of(&self, summary: &Summary) -> SegmentId {
+        SegmentId { summary: *summary, rewrites: self.rewrites.get(&summary.number).copied().unwrap_or(0) }
+    }
+
+    /// Whether this version of a segment has been neither trimmed nor replaced.
+    pub fn holds(&self, segment: &SegmentId) -> bool {
+        let number = segment.summary.number;
+        let is_there = self.sealed.binary_search_by_key(&number, |summary| summary.number).is_ok()
+            || self.open.iter().any(|open| open.number() == number);
+        is_there && self.id_of(&segment.summary).rewrites == segment.rewrites
+    }
+
+    pub fn cleanliness(&self) -> Cleanliness {
+        self.cleaning.cleanliness(self.start_offset, self.sealed_bytes)
     }
 
     pub fn local_offset(&self) -> Offset {
@@ -173,11 +214,28 @@ impl State {
     }
 
     /// Moves the start of the log, and drops the sealed segments that end by `local_offset`.
-    pub fn trim(&mut self, start_offset: Offset, local_offset: Offset) -> Vec<Summary> {
+    pub fn trim(&mut self, start_offset: Offset, local_offset: Offset) -> Vec<SegmentId> {
         self.start_offset = self.start_offset.max(start_offset);
-        let count = self.sealed.partition_point(|summary| summary.end_offset <= local_offset);
-        let dropped: Vec<Summary> = self.sealed.drain(..count).collect();
-        self.sealed_bytes -= dropped.iter().map(|summary| summary.size_bytes).sum::<u64>();
-        dropped
+        self.take_sealed(0..self.sealed.partition_point(|summary| summary.end_offset <= local_offset))
+    }
+
+    /// Puts `new` in the place of the sealed segments that have exactly its offsets, if there are such.
+    pub fn replace(&mut self, new: SegmentId) -> Option<Vec<SegmentId>> {
+        let first = self.sealed.binary_search_by_key(&new.summary.base_offset, |summary| summary.base_offset).ok()?;
+        let last = self.sealed.binary_search_by_key(&new.summary.end_offset, |summary| summary.end_offset).ok()?;
+        let replaced = self.take_sealed(first..last + 1);
+        self.sealed.insert(first, new.summary);
+        self.sealed_bytes += new.summary.size_bytes;
+        self.rewrites.insert(new.summary.number, new.rewrites);
+        self.replaced_offset = self.replaced_offset.max(new.summary.end_offset);
+        Some(replaced)
+    }
+
+    fn take_sealed(&mut self, places: Range<usize>) -> Vec<SegmentId> {
+        let take = |summary: Summary| {
+            self.sealed_bytes -= summary.size_bytes;
+            SegmentId { summary, rewrites: self.rewrites.remove(&summary.number).unwrap_or(0) }
+        };
+        self.sealed.drain(places).map(take).collect()
     }
 }

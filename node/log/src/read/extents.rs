@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use firn_io::{Class, Moment, Permits, Reply, now, spawn_in};
-use firn_records::PartitionId;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 
@@ -15,12 +14,12 @@ use crate::error::ReadError;
 use crate::frame::Verified;
 use crate::log::Log;
 use crate::partition::Partition;
-use crate::segment::{self, SegmentNumber};
+use crate::segment::SegmentKey;
 
 /// Read-ahead that has waited this long for its reader gives way to another's.
 const ABANDONED: Duration = Duration::from_secs(2);
 
-type Key = (PartitionId, SegmentNumber, u64, u64);
+type Key = (SegmentKey, u64, u64);
 type Load = Shared<Reply<Result<Rc<Verified>, ReadError>>>;
 
 pub(super) struct Extents {
@@ -35,7 +34,7 @@ impl Extents {
 }
 
 fn key(partition: &Partition, (segment, extent): &Located) -> Key {
-    (partition.id(), segment.number, extent.positions.start, extent.positions.end)
+    (segment.key(partition.id()), extent.positions.start, extent.positions.end)
 }
 
 impl Log {
@@ -90,7 +89,7 @@ impl Log {
 }
 
 /// The error for the part of an extent that could not be verified, if there is one.
-pub(super) fn fault(partition: &Partition, (segment, extent): &Located, verified: &Verified) -> Result<(), ReadError> {
+pub(crate) fn fault(partition: &Partition, (segment, extent): &Located, verified: &Verified) -> Result<(), ReadError> {
     let Some((place, error)) = verified.fault else { return Ok(()) };
     let reached = verified.frames.last().map_or(extent.offsets.start, |frame| frame.batch.end_offset());
     if reached == extent.offsets.end {
@@ -98,7 +97,7 @@ pub(super) fn fault(partition: &Partition, (segment, extent): &Located, verified
         return Ok(());
     }
     Err(ReadError::Damaged {
-        path: segment::log_path(partition.directory(), segment.base_offset),
+        path: segment.log_path(partition.directory()),
         offsets: reached..extent.offsets.end,
         reason: format!("{error}, at byte {}", extent.positions.start + place as u64),
     })

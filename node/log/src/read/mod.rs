@@ -6,23 +6,24 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use firn_io::{Class, DiskError, spawn_in};
-use firn_records::{Batch, Offset, PartitionId};
+use firn_records::{Batch, Offset};
 use futures_util::FutureExt;
 
 use self::extents::Extents;
+pub(crate) use self::extents::fault;
 use crate::cache::Cache;
 use crate::error::ReadError;
 use crate::frame::Gathered;
 use crate::log::Log;
 use crate::partition::Partition;
-use crate::segment::{self, Extent, IndexFile, SealedSegment, SegmentNumber, Summary};
+use crate::segment::{Extent, IndexFile, SealedSegment, SegmentId, SegmentKey, Summary};
 use crate::settings::LogBudget;
 
 /// The most that is read ahead of one reader.
 const READ_AHEAD_BYTES: usize = 4 << 20;
 
 pub(crate) struct Reads {
-    indexes: RefCell<Cache<(PartitionId, SegmentNumber), Rc<IndexFile>>>,
+    indexes: RefCell<Cache<SegmentKey, Rc<IndexFile>>>,
     extents: Extents,
 }
 
@@ -31,19 +32,33 @@ impl Reads {
         Self { indexes: RefCell::new(Cache::new(budget.index_bytes)), extents: Extents::new(budget.read_ahead_bytes) }
     }
 
-    pub fn forget(&self, partition: PartitionId, segment: SegmentNumber) {
-        self.indexes.borrow_mut().remove(&(partition, segment));
+    pub fn forget(&self, segment: SegmentKey) {
+        self.indexes.borrow_mut().remove(&segment);
     }
 }
 
 /// An extent, and the segment that it is in.
-type Located = (Summary, Extent);
+type Located = (SegmentId, Extent);
 
 impl Log {
     /// Durable batches from the one that holds `offset`, which [`Partition::read_tail`] did not have.
     ///
     /// A damaged frame fails the reads that start between it and the end of its extent; others stop short of it.
     pub async fn read(
+        self: &Rc<Self>,
+        partition: &Rc<Partition>,
+        offset: Offset,
+        max_bytes: usize,
+    ) -> Result<Gathered, ReadError> {
+        loop {
+            match self.try_read(partition, offset, max_bytes).await {
+                Err(ReadError::Moved) if is_replaced(partition, offset) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_read(
         self: &Rc<Self>,
         partition: &Rc<Partition>,
         offset: Offset,
@@ -64,7 +79,7 @@ impl Log {
             let outcome = load.await.and_then(|verified| {
                 let frames = verified.from(offset).iter();
                 let is_used_up = gathered.extend(frames.take_while(|frame| frame.batch.end_offset() <= end));
-                if is_used_up { extents::fault(partition, each, &verified).map(|()| true) } else { Ok(false) }
+                if is_used_up { fault(partition, each, &verified).map(|()| true) } else { Ok(false) }
             });
             if !matches!(outcome, Ok(false)) {
                 self.unload(partition, each);
@@ -95,6 +110,20 @@ impl Log {
         self: &Rc<Self>,
         partition: &Rc<Partition>,
         timestamp_ms: i64,
+        from: Offset,
+    ) -> Result<Option<Batch>, ReadError> {
+        loop {
+            match self.try_next_at_time(partition, timestamp_ms, from).await {
+                Err(ReadError::Moved) if is_replaced(partition, from) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_next_at_time(
+        self: &Rc<Self>,
+        partition: &Rc<Partition>,
+        timestamp_ms: i64,
         mut from: Offset,
     ) -> Result<Option<Batch>, ReadError> {
         let is_late = |max_timestamp_ms| max_timestamp_ms >= timestamp_ms;
@@ -106,12 +135,15 @@ impl Log {
             if let Some(frame) = verified.from(from).iter().find(|frame| is_late(frame.batch.max_timestamp_ms())) {
                 return Ok(Some(frame.batch.clone()).filter(is_durable));
             }
-            extents::fault(partition, &each, &verified)?;
+            fault(partition, &each, &verified)?;
             from = each.1.offsets.end;
         }
         let state = partition.state.borrow();
-        let found =
-            state.tail.from(from).map(|placed| &placed.frame.batch).find(|batch| is_late(batch.max_timestamp_ms()));
+        let found = state
+            .tail
+            .from(from.max(state.replaced_offset))
+            .map(|placed| &placed.frame.batch)
+            .find(|batch| is_late(batch.max_timestamp_ms()));
         Ok(found.cloned().filter(is_durable))
     }
 
@@ -123,24 +155,25 @@ impl Log {
         count: usize,
     ) -> Result<Vec<SealedSegment>, ReadError> {
         let sealed_offset = partition.sealed_offset();
-        let summaries: Vec<Summary> = partition.with_segments(offset, |segments| {
-            segments.take_while(|segment| segment.end_offset <= sealed_offset).take(count).copied().collect()
+        let ids: Vec<SegmentId> = partition.with_segments(offset, |segments| {
+            let sealed = segments.take_while(|segment| segment.end_offset <= sealed_offset);
+            sealed.take(count).map(|summary| partition.state.borrow().id_of(summary)).collect()
         });
         self.settle().await;
         let mut segments = Vec::new();
-        for summary in &summaries {
-            let opened = async {
-                let file = self.files.for_reading(partition, summary).await;
-                let file = file.map_err(|error| explain(partition, summary, error))?;
-                Ok(SealedSegment { index: self.index(partition, summary).await?, file })
-            };
-            match opened.await {
+        for id in &ids {
+            match self.open_segment(partition, id).await {
                 Ok(segment) => segments.push(segment),
                 Err(error) if segments.is_empty() => return Err(error),
                 Err(_) => break,
             }
         }
         Ok(segments)
+    }
+
+    pub(crate) async fn open_segment(&self, partition: &Partition, id: &SegmentId) -> Result<SealedSegment, ReadError> {
+        let file = self.files.for_reading(partition, id).await.map_err(|error| explain(partition, id, error))?;
+        Ok(SealedSegment { index: self.index(partition, id).await?, file })
     }
 
     /// Extents from the one that holds `offset`, of about `size_bytes` in all, that `wanted` accepts by their highest
@@ -161,17 +194,18 @@ impl Log {
                 segments.copied().find(|segment| wanted(segment.max_timestamp_ms))
             };
             let Some(summary) = partition.with_segments(offset, next) else { break };
+            let id = partition.state.borrow().id_of(&summary);
             let mut take = |extents: &mut dyn Iterator<Item = Extent>| {
                 for extent in extents.filter(|extent| wanted(extent.max_timestamp_ms)) {
                     if total_bytes >= size_bytes.max(1) {
                         break;
                     }
                     total_bytes += extent.size_bytes();
-                    located.push((summary, extent));
+                    located.push((id, extent));
                 }
             };
             if summary.end_offset <= partition.sealed_offset() {
-                match self.index(partition, &summary).await {
+                match self.index(partition, &id).await {
                     Ok(index) => take(&mut index.extents(offset)),
                     Err(error) => return if located.is_empty() { Err(error) } else { Ok(located) },
                 }
@@ -195,20 +229,20 @@ impl Log {
         Ok(located)
     }
 
-    async fn index(&self, partition: &Partition, segment: &Summary) -> Result<Rc<IndexFile>, ReadError> {
-        let key = (partition.id(), segment.number);
+    async fn index(&self, partition: &Partition, segment: &SegmentId) -> Result<Rc<IndexFile>, ReadError> {
+        let key = segment.key(partition.id());
         if let Some(index) = self.reads.indexes.borrow_mut().get(&key) {
             return Ok(index);
         }
-        let path = segment::index_path(partition.directory(), segment.base_offset);
+        let path = segment.index_path(partition.directory());
         let bytes = self.options.disk.read_whole(&path).await?;
-        if partition.state.borrow().local_offset() > segment.base_offset {
+        if !partition.state.borrow().holds(segment) {
             return Err(ReadError::Moved);
         }
-        let decoded = bytes
-            .ok_or("it is missing".to_owned())
-            .and_then(|bytes| IndexFile::decode(&bytes, partition.id(), segment).map_err(|error| error.to_string()));
-        let offsets = segment.base_offset..segment.end_offset;
+        let decoded = bytes.ok_or("it is missing".to_owned()).and_then(|bytes| {
+            IndexFile::decode(&bytes, partition.id(), &segment.summary).map_err(|error| error.to_string())
+        });
+        let offsets = segment.summary.base_offset..segment.summary.end_offset;
         let index = Rc::new(decoded.map_err(|reason| ReadError::Damaged { path, offsets, reason })?);
         let memory_bytes = size_of::<IndexFile>() + index.index.memory_bytes() + index.producers.capacity();
         self.reads.indexes.borrow_mut().insert(key, index.clone(), memory_bytes);
@@ -216,14 +250,23 @@ impl Log {
     }
 }
 
+/// Whether a segment that went from under a read at `offset` has a successor to read instead.
+fn is_replaced(partition: &Partition, offset: Offset) -> bool {
+    partition.state.borrow().local_offset() <= offset
+}
+
 /// What a failed call on a segment's file means to a reader.
-fn explain(partition: &Partition, segment: &Summary, error: DiskError) -> ReadError {
-    if partition.state.borrow().local_offset() > segment.base_offset {
+pub(crate) fn explain(partition: &Partition, segment: &SegmentId, error: DiskError) -> ReadError {
+    if !partition.state.borrow().holds(segment) {
         ReadError::Moved
     } else if error.is_missing() || error.is_cut_short() {
-        let path = segment::log_path(partition.directory(), segment.base_offset);
+        let path = segment.log_path(partition.directory());
         let reason = if error.is_missing() { "it is missing" } else { "it is cut short" };
-        ReadError::Damaged { path, offsets: segment.base_offset..segment.end_offset, reason: reason.into() }
+        ReadError::Damaged {
+            path,
+            offsets: segment.summary.base_offset..segment.summary.end_offset,
+            reason: reason.into(),
+        }
     } else {
         ReadError::Disk(error)
     }

@@ -1,15 +1,15 @@
 //! Segments: `<base offset>.log` holds a header and frames, and once it is sealed `<base offset>.index` describes it.
 
+mod id;
 mod index;
 mod open;
 mod sealed;
-
-use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use firn_format::{Format, Tag};
 use firn_records::{Offset, PartitionId};
 
+pub(crate) use self::id::{SegmentId, SegmentKey, owner_of};
 pub use self::index::Extent;
 pub(crate) use self::index::{Index, IndexFile};
 pub(crate) use self::open::{OpenSegment, Progress, StoredOpenSegment};
@@ -73,19 +73,4 @@ pub(crate) fn header(partition: PartitionId, summary: &Summary) -> Bytes {
     let header = HEADER.writer().required(IDENTITY, &identity).finish();
     assert_eq!(header.len() as u64, HEADER_BYTES);
     header
-}
-
-pub(crate) fn log_path(directory: &Path, base_offset: Offset) -> PathBuf {
-    directory.join(format!("{:020}.log", base_offset.0))
-}
-
-pub(crate) fn index_path(directory: &Path, base_offset: Offset) -> PathBuf {
-    directory.join(format!("{:020}.index", base_offset.0))
-}
-
-/// The base offset of the segment that a file belongs to, if it is one of ours.
-pub(crate) fn base_offset_of(file_name: &str) -> Option<Offset> {
-    let (digits, kind) = file_name.split_once('.')?;
-    let is_ours = digits.len() == 20 && matches!(kind, "log" | "index" | "index.new");
-    digits.parse().ok().filter(|_| is_ours).map(Offset)
 }

@@ -1,0 +1,174 @@
+//! Compaction beside everything else: readers, writers, power loss, a failing disk, and changes to the topic.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use fastrand::Rng;
+use firn_catalog::Change;
+use firn_engine::Query;
+use firn_io::sleep;
+use firn_records::{Batch, BatchBuilder, Codec, PartitionId};
+use futures_lite::future::zip;
+
+use crate::compaction::{COMPACT, EAGER};
+use crate::keyed::{Keyed, last_of_each, pass_seconds};
+use crate::rig::{EVICTING, Machine, Rig};
+
+/// What is found was written, in that order; no key has lost its last value, and none has an older one back.
+fn assert_sound(found: &[Keyed], written: &[Keyed]) {
+    assert!(found.is_sorted_by(|one, next| one.offset < next.offset));
+    assert!(found.iter().all(|record| *record == written[record.offset as usize]));
+    assert_eq!(live(found), live(written));
+}
+
+fn live(records: &[Keyed]) -> Vec<Keyed> {
+    last_of_each(records).into_iter().filter(|record| !record.is_tombstone).collect()
+}
+
+async fn write_some(rig: &Rig, partition: PartitionId, random: &mut Rng, written: &mut Vec<Keyed>) {
+    for _ in 0..random.usize(5..40) {
+        let keys = Vec::from_iter((0..random.usize(1..6)).map(|_| (random.u64(..40), random.u8(..5) == 0)));
+        written.extend(rig.put(partition, Codec::ALL[random.usize(..5)], &keys).await);
+        sleep(Duration::from_millis(random.u64(..150))).await;
+    }
+}
+
+#[test]
+fn a_log_agrees_with_a_plain_map_through_passes_reads_and_power_losses() {
+    for seed in 0..6 {
+        let (mut machine, mut random, mut written) = (Machine::new(seed), Rng::with_seed(seed), Vec::new());
+        // Room for 4 to 20 keys.
+        machine.compaction_bytes = Some(240 + 192 * seed as usize);
+        let settings = [COMPACT, ("min.cleanable.dirty.ratio", "0.1"), ("delete.retention.ms", "2000")];
+        let partition = machine.run(1, async |rig| rig.create("users", 3, &settings).await[2]);
+        for _ in 0..6 {
+            machine.run(random.usize(1..4), async |rig| {
+                assert_sound(&rig.scan(partition, 0).await, &written);
+                let (is_done, mut scans) = (Cell::new(false), Vec::new());
+                let write = async {
+                    write_some(&rig, partition, &mut random, &mut written).await;
+                    is_done.set(true);
+                };
+                let read = async {
+                    while !is_done.get() {
+                        scans.push(rig.scan(partition, 0).await);
+                        rig.offset(partition, Query::Time(0)).await;
+                        sleep(Duration::from_millis(40)).await;
+                    }
+                };
+                zip(write, read).await;
+                for found in scans {
+                    assert!(found.iter().all(|record| *record == written[record.offset as usize]));
+                    let is_reached = |record: &&Keyed| found.last().is_some_and(|last| record.offset <= last.offset);
+                    assert!(live(&written).iter().filter(is_reached).all(|record| found.contains(record)));
+                }
+            });
+            machine.simulation.faults().lose_power();
+        }
+        machine.run(2, async |rig| {
+            rig.alter(partition, &EAGER).await;
+            pass_seconds(30).await;
+            assert_eq!(rig.scan(partition, 0).await, live(&written), "seed {seed}");
+            assert_eq!(rig.metric("firn_compaction_errors_total"), 0);
+            assert!(machine.files(".log") <= 5 && machine.files(".log") == machine.files(".index"));
+        });
+    }
+}
+
+/// Sealed segments that are to be rewritten, merged and left alone, and a tombstone.
+async fn fill(rig: &Rig) -> (PartitionId, Vec<Keyed>) {
+    let partition = rig.create("users", 2, &[("delete.retention.ms", "1000")]).await[1];
+    let mut written = rig.put_each(partition, (0..18).map(|number| number % 6).chain(10..19)).await;
+    written.extend(rig.put(partition, Codec::Zstd, &[(1, true), (2, false), (2, false)]).await);
+    (partition, written)
+}
+
+#[test]
+fn a_power_loss_at_any_step_of_a_pass_loses_no_key_and_leaves_no_draft() {
+    let filled = std::cell::RefCell::new(None);
+    let test = async |machine: &Machine, rig: Rig, arm: &dyn Fn()| {
+        let (partition, written) = fill(&rig).await;
+        let others = rig.create("other", 2, &[("segment.bytes", "1MiB")]).await;
+        filled.replace(Some((partition, written)));
+        rig.alter(partition, &EAGER).await;
+        arm();
+        // These bring a checkpoint into the pass.
+        machine.until_drafting().await;
+        let large = |_| {
+            let mut builder = BatchBuilder::new(Codec::None);
+            builder.push(0, None, Some(&[7; 70_000]), &[]);
+            Batch::from_stored(builder.finish()).unwrap()
+        };
+        for batch in (0..2).map(large) {
+            rig.send(others[1], batch).await;
+        }
+        pass_seconds(8).await;
+    };
+    let steps = Machine::crash_everywhere(test, async |machine, rig, step| {
+        let (partition, written) = filled.take().unwrap();
+        assert_sound(&rig.scan(partition, 0).await, &written);
+        pass_seconds(10).await;
+        assert_eq!(rig.scan(partition, 0).await, live(&written), "step {step}");
+        let files = machine.simulation.faults().files();
+        let count = files.iter().filter(|path| path.to_string_lossy().contains("users")).count();
+        assert!(count == 2 * machine.files(".index") && count <= 6, "step {step}: {files:?}");
+    });
+    assert!(steps > 40, "{steps}");
+}
+
+impl Machine {
+    /// Returns once the first draft's file is there.
+    async fn until_drafting(&self) {
+        while self.files("-1.log") == 0 {
+            sleep(Duration::from_micros(50)).await;
+        }
+    }
+}
+
+#[test]
+fn a_topic_is_deleted_or_tiered_or_read_at_any_moment_of_a_pass() {
+    for moment in 0..60 {
+        let machine = Machine::new(moment);
+        machine.run(2, async |rig| {
+            let (partition, written) = fill(&rig).await;
+            rig.alter(partition, &EAGER).await;
+            machine.until_drafting().await;
+            sleep(Duration::from_micros(moment * moment * 10)).await;
+            match moment % 3 {
+                0 => {
+                    rig.change(Change::Delete(partition.topic)).await;
+                    pass_seconds(10).await;
+                    assert_eq!((machine.files(".log"), rig.metric("firn_deleted_topics")), (0, 0));
+                }
+                1 => {
+                    rig.alter(partition, &[("cleanup.policy", "delete"), EVICTING[0], EVICTING[1]]).await;
+                    assert!(rig.settled(partition).await.1 > 0);
+                    assert_sound(&rig.scan(partition, 0).await, &written);
+                }
+                _ => {
+                    for _ in 0..10 {
+                        assert_sound(&rig.scan(partition, 0).await, &written);
+                    }
+                }
+            }
+            assert_eq!((rig.metric("firn_compaction_errors_total"), rig.metric("firn_read_errors_total")), (0, 0));
+        });
+    }
+}
+
+#[test]
+fn a_full_disk_ends_a_pass_and_frees_its_draft() {
+    let machine = Machine::new(1);
+    machine.run(1, async |rig| {
+        let (partition, written) = fill(&rig).await;
+        rig.alter(partition, &EAGER).await;
+        machine.until_drafting().await;
+        machine.simulation.faults().set_capacity(4096);
+        pass_seconds(20).await;
+        assert!(rig.metric("firn_compaction_errors_total") > 0);
+        assert_eq!((machine.files("-1.log"), rig.scan(partition, 0).await), (0, written.clone()));
+        machine.simulation.faults().set_capacity(8 << 20);
+        pass_seconds(60).await;
+        assert_eq!(rig.scan(partition, 0).await, live(&written));
+    });
+}

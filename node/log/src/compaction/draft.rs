@@ -1,0 +1,78 @@
+//! A segment that a pass writes. It has a name of its own, and counts for nothing until the journal names it.
+
+use firn_io::{Class, Disk, DiskError, File, Mode, align_down};
+
+use crate::frame::{Frame, write_padding};
+use crate::partition::Partition;
+use crate::segment::{self, IndexFile, OpenSegment, SegmentId, Summary};
+
+const WRITE_BYTES: u64 = 256 << 10;
+
+pub(super) struct Draft<'a> {
+    disk: &'a Disk,
+    partition: &'a Partition,
+    /// With the summary of all that it replaces.
+    id: SegmentId,
+    file: File,
+    segment: OpenSegment,
+    unwritten: Vec<u8>,
+}
+
+impl<'a> Draft<'a> {
+    pub async fn create(disk: &'a Disk, partition: &'a Partition, id: SegmentId) -> Result<Self, DiskError> {
+        let file = disk.open(&id.log_path(partition.directory()), Mode::Write).await?;
+        if file.size().await? > 0 {
+            file.truncate(0).await?;
+        }
+        let Summary { number, base_offset, first_append_ms, .. } = id.summary;
+        let unwritten = segment::header(partition.id(), &id.summary).to_vec();
+        Ok(Self {
+            disk,
+            partition,
+            id,
+            file,
+            segment: OpenSegment::new(number, base_offset, first_append_ms),
+            unwritten,
+        })
+    }
+
+    /// An empty batch is kept only as the last, where it takes readers to the segment's end.
+    pub async fn push(&mut self, frames: Vec<Frame>) -> Result<(), DiskError> {
+        for frame in frames {
+            if frame.batch.record_count() > 0 || frame.batch.end_offset() == self.id.summary.end_offset {
+                self.segment.place(&frame);
+                frame.write(|piece| self.unwritten.extend_from_slice(piece));
+            }
+        }
+        if self.unwritten.len() as u64 >= WRITE_BYTES { self.write_blocks().await } else { Ok(()) }
+    }
+
+    async fn write_blocks(&mut self) -> Result<(), DiskError> {
+        let whole_bytes = align_down(self.unwritten.len() as u64) as usize;
+        let piece_bytes = WRITE_BYTES.min(self.disk.background_limit_bytes()) as usize;
+        for piece in self.unwritten[..whole_bytes].chunks(piece_bytes) {
+            let mut buffer = self.disk.buffer(piece.len());
+            buffer.put(piece);
+            self.file.write_at(buffer, self.segment.written_position, Class::Background).await?;
+            self.segment.written_position += piece.len() as u64;
+        }
+        self.unwritten = self.unwritten[whole_bytes..].to_vec();
+        Ok(())
+    }
+
+    /// Makes the segment and its index durable.
+    pub async fn finish(mut self, producers: Vec<u8>) -> Result<SegmentId, DiskError> {
+        assert_eq!(self.segment.placed.summary.end_offset, self.id.summary.end_offset, "the last batch is kept");
+        match self.segment.pad() {
+            0 => {}
+            size_bytes => write_padding(size_bytes as usize, |piece| self.unwritten.extend_from_slice(piece)),
+        }
+        self.write_blocks().await?;
+        self.file.sync().await?;
+        let index = IndexFile { progress: self.segment.placed, index: self.segment.index, producers };
+        // This syncs the directory, and with it the name of the segment's file.
+        let path = self.id.index_path(self.partition.directory());
+        self.disk.write_whole(&path, &index.encode(self.partition.id())).await?;
+        Ok(SegmentId { summary: index.progress.summary, ..self.id })
+    }
+}
