@@ -57,10 +57,6 @@ impl Hosted {
         })
     }
 
-    pub fn has_tasks(&self) -> bool {
-        self.is_trimming.get() || self.is_offloading.get() || self.is_compacting.get()
-    }
-
     /// Whether emptying the remote tier was cut short, so that it lacks segments before those that it has.
     pub fn is_half_cleared(&self) -> bool {
         self.remote.offsets().is_some_and(|offsets| offsets.start > self.local.bounds().start)

@@ -1,4 +1,4 @@
-//! Removes what a deleted topic has left: its partitions, its files, its objects, and last its record.
+//! Removes what a deleted topic has left: its partitions, its segments, its objects, its folder, and last its record.
 //!
 //! That record is the intent. Every step can be repeated, so a start takes up each removal from its beginning.
 
@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use firn_catalog::Topic;
-use firn_io::{Class, Stopped, sleep, spawn_in};
-use firn_tier::{RemoteLog, TierError};
+use firn_io::{Class, Reply, Stopped, sleep, spawn_in};
+use firn_tier::TierError;
 
 use crate::engine::Engine;
 use crate::hosted::Hosted;
+use crate::placement;
 use crate::upkeep::backoff;
 
-const TASK_CHECK: Duration = Duration::from_millis(20);
+const TASK_CHECK: Duration = Duration::from_millis(100);
 const PREFIX_CHECK: Duration = Duration::from_secs(1);
 
 impl Engine {
@@ -27,47 +28,60 @@ impl Engine {
 
     async fn remove(&self, topic: Arc<Topic>) -> Result<(), Stopped> {
         let shared = topic.clone();
-        self.on_every_shard(async move |engine| engine.unhost(&shared).await).await?;
-        let (folder, untidy) = (topic.id.folder(&topic.name), self.untidy_logs(&topic).await);
-        // The disk first: its space must not wait for the bucket.
-        self.insist(&topic, async || Ok(self.log.remove_topic_folder(&folder).await?)).await?;
+        self.on_every_shard(async move |engine| {
+            let (done, unhosted) = Reply::channel();
+            spawn_in(Class::Background, async move { done.send(engine.unhost(&shared).await).unwrap_or(()) });
+            // A shard that is stopping fails the next step too.
+            let _ = unhosted.await;
+        })
+        .await?;
+        let folder = topic.id.folder(&topic.name);
         let purge = async || {
             while !self.owns_prefix.get() {
                 sleep(PREFIX_CHECK).await;
             }
             let _slot = self.offloads.acquire(1).await;
-            for log in &untidy {
-                log.abandon().await?;
-            }
+            self.abandon_uploads(&topic).await?;
             self.tier.purge(&folder).await
         };
         self.insist(&topic, purge).await?;
+        self.insist(&topic, async || Ok(self.log.remove_topic_folder(&folder).await?)).await?;
         self.forget_topic(&topic).await
     }
 
-    /// Returns once nothing on this shard will write to the topic's files or objects again.
-    async fn unhost(&self, topic: &Topic) {
-        let take = |id| self.hosted.borrow_mut().remove(&id);
-        let partitions: Vec<Rc<Hosted>> = topic.partition_ids().filter_map(take).collect();
+    /// Removes this shard's segments of the topic, and returns once nothing here will write to its folders again.
+    async fn unhost(&self, topic: &Topic) -> Result<(), Stopped> {
+        let shards = self.handle.shards().len();
+        let ours = || topic.partition_ids().filter(|id| placement::owner_in(topic, id.index, shards) == self.shard);
+        let partitions: Vec<Rc<Hosted>> = ours().filter_map(|id| self.hosted.borrow_mut().remove(&id)).collect();
         for hosted in &partitions {
             hosted.is_deleted.set(true);
             self.metrics.fenced_partitions.add(-i64::from(hosted.is_fenced.get()));
         }
         self.log.drop_partitions(&Vec::from_iter(partitions.iter().map(|hosted| hosted.local.clone()))).await;
-        while partitions.iter().any(|hosted| hosted.has_tasks()) {
+        while partitions.iter().any(|hosted| hosted.is_trimming.get() || hosted.is_compacting.get()) {
             sleep(TASK_CHECK).await;
         }
+        // The disk's space must not wait for the bucket, which an offload may be doing.
+        for id in ours() {
+            self.insist(topic, async || Ok(self.log.remove_dropped_segments(&id.folder(&topic.name)).await?)).await?;
+        }
+        while partitions.iter().any(|hosted| hosted.is_offloading.get()) {
+            sleep(TASK_CHECK).await;
+        }
+        Ok(())
     }
 
-    /// The remote logs that may have uploads under way. One whose state cannot be read must not hold up the rest.
-    async fn untidy_logs(&self, topic: &Topic) -> Vec<Rc<RemoteLog>> {
-        let mut logs = Vec::new();
+    /// A partition whose remote state cannot be read must not hold up the rest.
+    async fn abandon_uploads(&self, topic: &Topic) -> Result<(), TierError> {
         for id in topic.partition_ids() {
             let folder = id.folder(&topic.name);
             let directory = self.log.directory_of(&folder);
-            logs.extend(self.tier.open(id, folder, directory).await.ok().filter(|log| log.needs_tidying()));
+            if let Ok(remote) = self.tier.open(id, folder, directory).await {
+                remote.abandon().await?;
+            }
         }
-        logs
+        Ok(())
     }
 
     async fn insist(&self, topic: &Topic, attempt: impl AsyncFn() -> Result<(), TierError>) -> Result<(), Stopped> {

@@ -149,16 +149,12 @@ impl Log {
         while bytes > self.options.budget.tail_cache_bytes
             && let Some((oldest, charge_bytes)) = cached.pop_front()
         {
-            oldest.state.borrow_mut().tail.release();
+            if !oldest.is_dropped.get() {
+                oldest.state.borrow_mut().tail.release();
+            }
             bytes -= charge_bytes;
         }
         cached_bytes.set(bytes);
-    }
-
-    pub(crate) fn uncache_dropped(&self) {
-        let Acknowledgements { cached, cached_bytes, .. } = &self.acknowledgements;
-        cached.borrow_mut().retain(|(partition, _)| !partition.is_dropped.get());
-        cached_bytes.set(cached.borrow().iter().map(|(_, charge_bytes)| charge_bytes).sum());
     }
 
     pub(crate) fn on_commit(&self, durable: Ticket) {

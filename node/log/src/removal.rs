@@ -19,7 +19,6 @@ impl Log {
             self.partitions.borrow_mut().remove(&partition.id());
             self.journal.append(&Entry::Drop { partition: partition.id() });
         }
-        self.uncache_dropped();
         self.write_behind.progress.notify();
         self.settle().await;
         for partition in partitions {
@@ -41,7 +40,18 @@ impl Log {
         self.options.root.join(TOPICS_FOLDER).join(folder)
     }
 
-    /// Removes the files of a topic whose partitions every shard has dropped.
+    /// Removes the segments in the folder of a dropped partition, and leaves what others keep there.
+    pub async fn remove_dropped_segments(&self, folder: &str) -> Result<(), DiskError> {
+        let (disk, directory) = (&self.options.disk, self.directory_of(folder));
+        for entry in disk.list(&directory).await? {
+            if entry.name.starts_with(|first: char| first.is_ascii_digit()) {
+                disk.remove(&directory.join(entry.name)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes all that is left of a topic whose partitions every shard has dropped.
     pub async fn remove_topic_folder(&self, folder: &str) -> Result<(), DiskError> {
         self.options.disk.remove_tree(&self.directory_of(folder)).await?;
         self.options.disk.sync_directory(&self.options.root.join(TOPICS_FOLDER)).await

@@ -118,6 +118,20 @@ fn a_topic_that_is_deleted_in_an_outage_frees_the_disk_at_once_and_the_bucket_la
 }
 
 #[test]
+fn a_bucket_that_never_answers_does_not_keep_a_deleted_topic_on_the_disk() {
+    let machine = Machine::new(5);
+    machine.run(1, async |rig| {
+        let partition = rig.create("orders", 1, &EVICTING).await[0];
+        machine.store.set_hook(|_| std::future::pending());
+        rig.append(partition, 0..25).await;
+        rig.settled(partition).await;
+        rig.change(Change::Delete(partition.topic)).await;
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!((machine.files(".log"), machine.files("remote.state")), (0, 1));
+    });
+}
+
+#[test]
 fn a_power_loss_at_any_step_of_a_deletion_leaves_all_of_the_topic_or_nothing() {
     let test = async |_: &Machine, rig: Rig, arm: &dyn Fn()| {
         let (doomed, other) = (rig.create("doomed", 2, &EVICTING).await, rig.create("other", 1, &[]).await[0]);
