@@ -205,3 +205,21 @@ fn a_large_segment_is_not_copied_for_the_sake_of_a_small_neighbour() {
         assert_eq!(rig.scan(partition, 0).await, last_of_each(&written));
     });
 }
+
+#[test]
+fn keys_that_overflow_the_map_cost_a_few_passes_however_often_they_repeat() {
+    let mut machine = Machine::new(10);
+    // Room for 40 keys.
+    machine.compaction_bytes = Some(2400);
+    machine.run(1, async |rig| {
+        let (partition, mut written) = (rig.create("users", 1, &[("segment.bytes", "1MiB")]).await[0], Vec::new());
+        for first in (0..1500).step_by(30) {
+            let keys = Vec::from_iter((first..first + 30).map(|number| (number % 60, number % 7 == 0)));
+            written.extend(rig.put(partition, Codec::None, &keys).await);
+        }
+        rig.alter(partition, &EAGER).await;
+        pass_seconds(60).await;
+        assert_eq!(rig.scan(partition, 0).await, last_of_each(&written));
+        assert!(rig.passes() <= 4, "{} passes", rig.passes());
+    });
+}

@@ -172,3 +172,64 @@ fn a_full_disk_ends_a_pass_and_frees_its_draft() {
         assert_eq!(rig.scan(partition, 0).await, live(&written));
     });
 }
+
+#[test]
+fn a_clean_stop_at_any_moment_of_a_pass_ends_it_and_the_next_start_finishes_the_work() {
+    let mut cut_passes = 0;
+    for moment in 0..40 {
+        let machine = Machine::new(moment);
+        let (partition, written) = machine.run(2, async |rig| {
+            let filled = fill(&rig).await;
+            rig.alter(filled.0, &EAGER).await;
+            machine.until_drafting().await;
+            sleep(Duration::from_micros(moment * moment * 20)).await;
+            rig.engine.handle().close().await;
+            // Another shard may take long to close.
+            if moment % 2 == 1 {
+                pass_seconds(1).await;
+                let steps = machine.simulation.faults().steps();
+                pass_seconds(10).await;
+                assert_eq!(machine.simulation.faults().steps(), steps);
+                assert_eq!((machine.files(".new"), rig.metric("firn_compaction_errors_total")), (0, 0));
+            }
+            cut_passes += u32::from(rig.passes() == 0);
+            filled
+        });
+        machine.simulation.faults().lose_power();
+        machine.run(1 + moment as usize % 3, async |rig| {
+            assert_sound(&rig.scan(partition, 0).await, &written);
+            pass_seconds(10).await;
+            assert_eq!(rig.scan(partition, 0).await, live(&written), "moment {moment}");
+            assert!(machine.files(".log") <= 3 && machine.files(".log") == machine.files(".index"));
+        });
+    }
+    assert!((10..40).contains(&cut_passes), "{cut_passes}");
+}
+
+#[test]
+fn damage_to_the_entry_of_a_swap_does_not_pass_for_a_torn_write_and_cost_both_copies() {
+    let machine = Machine::new(1);
+    let partition = machine.run(1, async |rig| {
+        let (partition, _) = fill(&rig).await;
+        rig.alter(partition, &EAGER).await;
+        while machine.files("00000000000000000000.log") > 0 {
+            sleep(Duration::from_micros(50)).await;
+        }
+        partition
+    });
+    const REPLACE: u8 = 10;
+    let (faults, entry) = (machine.simulation.faults(), [&[REPLACE][..], &partition.topic.0].concat());
+    let flip = || {
+        let flip_in = |bytes: &mut Vec<u8>| {
+            let place = bytes.windows(entry.len()).position(|window| window == entry);
+            place.map(|place| bytes[place + entry.len()] ^= 1)
+        };
+        let journals = faults.files().into_iter().filter(|path| path.to_string_lossy().ends_with(".journal"));
+        assert_eq!(journals.filter_map(|path| faults.edit(&path, flip_in)).count(), 1);
+    };
+    flip();
+    let starts = machine.simulation.run(async { machine.start(1).await.is_ok() }).unwrap();
+    assert_eq!((starts, machine.files("00000000000000000000-1.log")), (false, 1));
+    flip();
+    machine.run(1, async |rig| assert!(!rig.scan(partition, 0).await.is_empty()));
+}

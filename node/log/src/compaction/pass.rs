@@ -65,7 +65,7 @@ impl Pass<'_> {
         self.rewrite_all(reached, Work::Copy).await?;
 
         self.check()?;
-        (cleaning.clean_offset, cleaning.goal_offset) = (reached, goal);
+        (cleaning.clean_offset, cleaning.goal_offset) = (self.sieve.covered_offset(), goal);
         if self.sieve.has_new_tombstones {
             cleaning.mark(wall_ms());
         }
@@ -90,6 +90,11 @@ impl Pass<'_> {
                 // It has expired, and so has all that it could replace.
                 Ok(()) | Err(PassError::Read(ReadError::Moved)) => offset = summary.end_offset,
                 Err(error) => return Err(error),
+            }
+            // The segment is rewritten whole, so its rest is mapped too. Stopping at the overflow would cost a copy of
+            // it for every mapful of records, rather than of keys.
+            if self.sieve.overflow.is_some() {
+                self.sieve.dirty.end = self.sieve.dirty.end.min(summary.end_offset);
             }
         }
         Ok(())
@@ -179,7 +184,8 @@ impl Pass<'_> {
         let id = SegmentId { summary, rewrites: first.rewrites + 1 };
         match self.draft(id, group, work).await.and_then(|new| self.swap(new)) {
             Ok(replaced) => {
-                self.log.settle().await;
+                // If damage to the entry could pass for a torn write, a start would remove the only copy as a draft.
+                self.log.journal.vouch().await;
                 Ok(self.log.remove_segments(self.partition, &replaced).await?)
             }
             Err(error) => {

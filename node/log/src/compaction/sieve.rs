@@ -27,8 +27,10 @@ pub(super) struct Sieve {
     pub keys: KeyMap,
     /// Of the log.
     pub start_offset: Offset,
-    /// The records whose keys are in the map. Its end is drawn in if the map fills.
+    /// The records that are mapped. Its end is drawn in if the map fills.
     pub dirty: Range<Offset>,
+    /// The first record whose key did not fit. From there on, only the keys that did are followed.
+    pub overflow: Option<Offset>,
     /// The tombstones before it have had their time.
     pub horizon: Offset,
     /// The first batch that could not be decoded. It may hold any key, so the tombstones after it must stay.
@@ -59,6 +61,11 @@ impl Sieve {
         output
     }
 
+    /// Every dirty record before it has its key in the map.
+    pub fn covered_offset(&self) -> Offset {
+        self.overflow.unwrap_or(self.dirty.end)
+    }
+
     fn map(&mut self, batch: &Batch) {
         let Some(records) = self.decode(batch) else { return };
         for record in records.iter() {
@@ -66,8 +73,7 @@ impl Sieve {
                 && self.dirty.contains(&record.offset)
                 && !self.keys.insert(key, record.offset)
             {
-                self.dirty.end = record.offset;
-                return;
+                self.overflow.get_or_insert(record.offset);
             }
         }
     }
@@ -93,7 +99,7 @@ impl Sieve {
         if record.value.is_some() {
             return true;
         }
-        self.has_new_tombstones |= offset >= self.dirty.start;
+        self.has_new_tombstones |= (self.dirty.start..self.covered_offset()).contains(&offset);
         offset >= self.horizon || self.undecoded.is_some_and(|undecoded| undecoded < offset)
     }
 
