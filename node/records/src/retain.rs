@@ -1,7 +1,7 @@
-//! Removes records from a batch, which keeps its range of offsets.
+//! Removes records from a batch, which keeps its range of offsets while it has any.
 
 use crate::header::{self, HEADER_BYTES};
-use crate::{Batch, Codec, Record, Records};
+use crate::{Batch, Codec, Offset, Record, Records};
 
 impl Batch {
     /// A copy with those of its `records` that `keeps` accepts, byte for byte. `None` if that is all of them.
@@ -24,12 +24,21 @@ impl Batch {
     }
 
     /// A batch of no records, which tells a reader to go on from its end. As in Kafka, it has no codec.
+    ///
+    /// It spans only the last offset. Older Sarama goes on from the offset after an empty batch's first, and so would
+    /// fetch a wider one for ever.
     pub fn emptied(&self) -> Batch {
         let mut bytes = self.received()[..HEADER_BYTES].to_vec();
         let attributes = self.header().attributes() & !(header::CODEC_MASK | header::LOG_APPEND_TIME);
         header::set(&mut bytes, header::ATTRIBUTES, attributes.to_be_bytes());
         header::set(&mut bytes, header::BASE_TIMESTAMP, header::NO_TIMESTAMP.to_be_bytes());
-        self.succeeded_by(bytes, 0, header::NO_TIMESTAMP)
+        header::set(&mut bytes, header::LAST_OFFSET_DELTA, 0i32.to_be_bytes());
+        if let Some(stamp) = self.producer() {
+            header::set(&mut bytes, header::FIRST_SEQUENCE, stamp.last_sequence.to_be_bytes());
+        }
+        let mut batch = self.succeeded_by(bytes, 0, header::NO_TIMESTAMP);
+        batch.place(Offset(self.end_offset().0 - 1), self.epoch());
+        batch
     }
 
     fn refilled(&self, records: &[u8], count: i32, max_timestamp_ms: i64) -> Batch {
