@@ -1,16 +1,20 @@
 //! One shard's engine, and the way that a request is spread over the shards that own its partitions.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use firn_catalog::Catalog;
-use firn_io::{Permits, Reply, ShardId, Stopped};
-use firn_log::Log;
+use firn_io::{Permits, Reply, ShardId, Signal, Stopped};
+use firn_log::{Log, Table};
 use firn_records::{Epoch, PartitionId};
+use firn_store::Store;
 use firn_tier::Tier;
 use futures_channel::oneshot::Sender;
 use rustc_hash::FxHashMap;
 
+use crate::bucket::Upload;
 use crate::budget::Budget;
 use crate::handle::Handle;
 use crate::hosted::Hosted;
@@ -28,9 +32,13 @@ pub struct Engine {
     pub(crate) budget: Budget,
     pub(crate) metrics: EngineMetrics,
     pub(crate) catalog: RefCell<Rc<Catalog>>,
+    pub(crate) catalog_changed: Signal,
     /// In use on the shard that owns the catalog's table.
     pub(crate) writer: CatalogWriter,
     pub(crate) log: Rc<Log>,
+    pub(crate) store: Arc<dyn Store>,
+    /// Of the tables that this shard owns.
+    pub(crate) uploads: RefCell<BTreeMap<Table, Rc<Upload>>>,
     pub(crate) tier: Rc<Tier>,
     pub(crate) hosted: RefCell<FxHashMap<PartitionId, Rc<Hosted>>>,
     pub(crate) offloads: Permits,
@@ -56,6 +64,11 @@ impl Engine {
     /// The latest snapshot. Each shard has a copy, so that taking it touches no shared cache line.
     pub fn catalog(&self) -> Rc<Catalog> {
         self.catalog.borrow().clone()
+    }
+
+    /// Completes when this shard next gets a new snapshot.
+    pub fn catalog_changed(&self) -> impl Future<Output = ()> {
+        self.catalog_changed.notified()
     }
 
     pub fn cluster_id(&self) -> [u8; 16] {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use firn_catalog::{Catalog, Change, TABLE, Topic, TopicError, producer_ids_record};
-use firn_io::{Permits, ShardId, Signal, Stopped, random_id, yield_if_needed};
+use firn_io::{Permits, ShardId, Stopped, random_id, yield_if_needed};
 use firn_records::TopicId;
 use futures_util::future::join_all;
 
@@ -22,14 +22,12 @@ pub(crate) struct CatalogWriter {
     turn: Permits,
     next_producer_id: Cell<i64>,
     producer_ids_end: Cell<i64>,
-    /// Notified when a change has become durable.
-    pub changed: Signal,
 }
 
 impl CatalogWriter {
     pub fn new(next_producer_id: i64) -> Self {
         let (next_producer_id, producer_ids_end) = (Cell::new(next_producer_id), Cell::new(next_producer_id));
-        Self { turn: Permits::new(1), next_producer_id, producer_ids_end, changed: Signal::default() }
+        Self { turn: Permits::new(1), next_producer_id, producer_ids_end }
     }
 }
 
@@ -78,7 +76,11 @@ impl Engine {
     }
 
     async fn publish(&self, catalog: Catalog) -> Result<(), Stopped> {
-        self.on_every_shard(async move |engine| drop(engine.catalog.replace(Rc::new(catalog)))).await
+        self.on_every_shard(async move |engine| {
+            engine.catalog.replace(Rc::new(catalog));
+            engine.catalog_changed.notify();
+        })
+        .await
     }
 
     /// Drops the record of a deleted topic, of which nothing else is left.
@@ -86,7 +88,7 @@ impl Engine {
         let _turn = self.writer.turn.acquire(1).await;
         let mut catalog = Catalog::clone(&self.catalog());
         catalog.forget(topic.id);
-        self.log.put(TABLE, topic.record_key(), None);
+        self.put(TABLE, topic.record_key(), None);
         self.store([]).await;
         self.publish(catalog).await
     }
@@ -119,9 +121,8 @@ impl Engine {
     }
 
     async fn store(&self, records: impl IntoIterator<Item = (Bytes, Bytes)>) {
-        records.into_iter().for_each(|(key, value)| self.log.put(TABLE, key, Some(value)));
+        records.into_iter().for_each(|(key, value)| self.put(TABLE, key, Some(value)));
         self.log.settle().await;
-        self.writer.changed.notify();
     }
 
     /// An id that no producer of this log has had or will have.

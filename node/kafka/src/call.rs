@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use firn_engine::Engine;
+use firn_kafka_wire::ByteString;
 
+use crate::apis::Received;
 use crate::memory::{Charge, Purpose};
 use crate::peer::Peer;
 use crate::settings::KafkaSettings;
@@ -17,6 +19,10 @@ pub(crate) struct Call {
     pub version: i16,
     /// The size of the allocation that the request's strings and bytes point into.
     pub request_bytes: usize,
+    pub client_id: ByteString,
+    /// Charged for until the call ends, or lets go of it.
+    pub request: Option<Received>,
+    pub work: Charge,
     /// What the handler has reserved for its reply.
     pub reserved: Option<Charge>,
 }
@@ -28,6 +34,12 @@ impl Call {
 
     pub fn settings(&self) -> &KafkaSettings {
         &self.peer.front.settings
+    }
+
+    /// Gives the request's memory back before a long wait. The handler must have dropped all that it decoded.
+    pub fn release_request(&mut self) {
+        (self.client_id, self.request) = Default::default();
+        self.work.resize(0);
     }
 
     /// Waits for memory to build a reply in. A handler needs this only if its reply can be out of proportion to its

@@ -24,6 +24,8 @@ pub(crate) enum Close {
     Size(i32),
     #[error("it announced a request of {size_bytes} bytes, and {limit} allows {limit_bytes}")]
     TooLarge { size_bytes: usize, limit: &'static str, limit_bytes: usize },
+    #[error("it asked for a reply of about {0} bytes, which is more than --memory allows")]
+    ReplyTooLarge(usize),
     #[error("its request cannot be decoded: {0}")]
     Undecodable(#[from] DecodeError),
     #[error("it sent version {version} of {key}, which firn does not serve")]
@@ -66,7 +68,7 @@ impl Close {
             Self::Idle => 2,
             Self::Stopping => 3,
             Self::TooManyConnections { .. } => 4,
-            Self::TooLarge { .. } | Self::Undecodable(DecodeError::OverBudget { .. }) => 5,
+            Self::TooLarge { .. } | Self::ReplyTooLarge(_) | Self::Undecodable(DecodeError::OverBudget { .. }) => 5,
             Self::Size(_) | Self::Undecodable(_) => 6,
             Self::Unsupported { .. } => 7,
             Self::UnacknowledgedFailure(_) => 8,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use firn_engine::Engine;
+use firn_groups::Groups;
 use firn_io::{Accepted, Mailbox, Signal, sleep, spawn, timeout};
 use firn_settings::Shown;
 use futures_lite::future::or;
@@ -24,6 +25,7 @@ use crate::settings::KafkaSettings;
 pub(crate) struct Front {
     pub engine: Rc<Engine>,
     pub settings: KafkaSettings,
+    pub groups: Groups,
     pub described: Arc<[Shown]>,
     /// Those of all shards, this one among them.
     pub fronts: Vec<Mailbox<Front>>,
@@ -42,13 +44,14 @@ pub(crate) struct Front {
 
 impl Front {
     pub fn start(engine: Rc<Engine>, options: Options, fronts: Vec<Mailbox<Front>>, metrics: Metrics) -> Rc<Self> {
-        let Options { settings, described, .. } = options;
+        let Options { settings, groups, described, .. } = options;
         let memory = Memory::new(engine.budget());
         let sessions = Sessions::new(engine.budget().session_bytes, metrics.fetch_sessions.clone());
         let (scratch, peers, next_peer, peer_left, log, stopping, is_stopping) = Default::default();
         let front = Rc::new(Self {
             engine,
             settings,
+            groups,
             described,
             fronts,
             sessions,

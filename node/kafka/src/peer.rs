@@ -136,7 +136,8 @@ impl Peer {
 
     /// For how many rounds the node has been waiting for this client in vain.
     pub fn count_quiet_round(&self) -> u32 {
-        let is_served = self.held_bytes[Purpose::Work as usize].get() > 0 && !self.sending.is_active();
+        let is_working = self.held_bytes[Purpose::Work as usize].get() > 0 || self.is_parked();
+        let is_served = is_working && !self.sending.is_active();
         self.quiet_rounds.update(|rounds| if is_served { 0 } else { rounds.saturating_add(1) });
         self.quiet_rounds.get()
     }

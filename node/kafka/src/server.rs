@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use firn_engine::Handle;
+use firn_groups::Groups;
 use firn_io::{Listener, Mailbox, Reply, ShardId, mailbox, sleep, spawn, yield_if_needed};
 use firn_kafka_wire::ApiKey;
 use firn_metrics::Registry;
@@ -30,6 +31,7 @@ pub struct Server {
 #[derive(Clone)]
 pub struct Options {
     pub settings: KafkaSettings,
+    pub groups: Groups,
     /// Every setting of the node, for clients that ask.
     pub described: Arc<[Shown]>,
     pub metrics: Registry,

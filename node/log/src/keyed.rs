@@ -31,6 +31,16 @@ impl Log {
         apply(&mut self.tables.borrow_mut(), table, key, value);
     }
 
+    /// Whether the table has had a record since the journal began.
+    pub fn has_table(&self, table: Table) -> bool {
+        self.tables.borrow().contains_key(&table)
+    }
+
+    /// Whether appends are refused for lack of room. Records can still be put.
+    pub fn is_disk_full(&self) -> bool {
+        self.reserve.is_full()
+    }
+
     /// A table as it stands, with the changes that are not durable yet.
     pub fn records(&self, table: Table) -> Records {
         self.tables.borrow().get(&table).cloned().unwrap_or_default()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Counter, Gauge, Latency, scrape};
+use crate::{Counter, Gauge, GaugeSet, Latency, scrape};
 
 /// Label names with their values.
 pub type Labels = Vec<(&'static str, &'static str)>;
@@ -44,6 +44,7 @@ pub struct Family {
 pub(crate) struct Cells {
     pub(crate) counters: Vec<Counter>,
     pub(crate) gauges: Vec<Gauge>,
+    pub(crate) gauge_sets: Vec<GaugeSet>,
     pub(crate) latencies: Vec<Latency>,
 }
 
@@ -78,6 +79,11 @@ impl Registry {
     /// A gauge that is exported as the largest of its cells.
     pub fn max_gauge(&self, name: &'static str, help: &'static str, labels: &[(&'static str, &'static str)]) -> Gauge {
         self.declare(name, Kind::MaxGauge, help, labels, |cells| &mut cells.gauges)
+    }
+
+    /// Gauges whose labels are known only at run time.
+    pub fn gauge_set(&self, name: &'static str, help: &'static str) -> GaugeSet {
+        self.declare(name, Kind::Gauge, help, &[], |cells| &mut cells.gauge_sets)
     }
 
     /// A latency. `x_seconds` is exported as that histogram, and as the gauges `x_recent_seconds{percentile=…}`, which

@@ -53,8 +53,11 @@ fn encode_gauge(
 ) -> fmt::Result {
     let mut family = encoder.encode_descriptor(name, declared.help, None, MetricType::Gauge)?;
     declared.series.iter().try_for_each(|(labels, cells)| {
-        let value = cells.gauges.iter().map(Gauge::get).reduce(combine).unwrap_or(0);
-        family.encode_family(labels)?.encode_gauge(&value)
+        for set in &cells.gauge_sets {
+            set.get().iter().try_for_each(|(labels, value)| family.encode_family(labels)?.encode_gauge(value))?;
+        }
+        let value = cells.gauges.iter().map(Gauge::get).reduce(combine);
+        value.map_or(Ok(()), |value| family.encode_family(labels)?.encode_gauge(&value))
     })
 }
 

@@ -5,6 +5,7 @@ mod file;
 use std::path::PathBuf;
 
 use firn_engine::NodeSettings;
+use firn_groups::GroupSettings;
 use firn_kafka::KafkaSettings;
 use firn_settings::{Declaration, SettingError, Settings, Shown, nearest};
 use firn_store::StoreSettings;
@@ -26,6 +27,7 @@ pub struct ConfigFlags {
 pub struct Config {
     pub(crate) node: NodeSettings,
     pub(crate) kafka: KafkaSettings,
+    pub(crate) groups: GroupSettings,
     pub(crate) store: StoreSettings,
 }
 
@@ -53,12 +55,14 @@ impl<T: Settings> Group for T {
 impl Config {
     /// The one list of groups. Flags, files and the reference page all follow from it.
     fn groups(&mut self) -> Vec<(&'static str, &mut dyn Group)> {
-        let Self { node: NodeSettings { engine, catalog, topic_defaults, inert, log, tier }, kafka, store } = self;
+        let Self { node: NodeSettings { engine, catalog, topic_defaults, inert, log, tier }, kafka, groups, store } =
+            self;
         vec![
             ("Topic defaults", topic_defaults),
             ("Accepted without effect", inert),
             ("Topic creation and deletion", catalog),
             ("Kafka listener", kafka),
+            ("Consumer groups", groups),
             ("Engine", engine),
             ("Journal and disk", log),
             ("Offload and prefetch", tier),
@@ -88,6 +92,7 @@ impl Config {
         }
         let outcome = config.node.topic_defaults.check();
         outcome.map_err(|error| Failure::cannot_run(format!("the topic defaults contradict each other: {error}")))?;
+        config.groups.check().map_err(Failure::cannot_run)?;
         Ok(config)
     }
 

@@ -10,9 +10,11 @@ use std::time::Duration;
 
 use firn_admin::{Admin, AdminOptions, Phase};
 use firn_engine::{Budget, Node, Placement, StartError};
+use firn_groups::Groups;
 use firn_io::{Listener, host};
 use firn_metrics::Registry;
 use firn_store::{Location, S3Access, ThreadHook};
+use futures_lite::future::block_on;
 
 use crate::config::Config;
 use crate::failure::Failure;
@@ -78,7 +80,13 @@ impl Blueprint {
             on_prefix_lost,
         };
         let node = Node::start(options, &placement).map_err(Failure::cannot_run)?;
-        let options = firn_kafka::Options { settings: config.kafka, described, metrics };
+        let options = firn_groups::Options {
+            settings: config.groups,
+            metrics: metrics.clone(),
+            read_subscription: firn_kafka::read_subscription,
+        };
+        let groups = block_on(Groups::start(node.handle(), options)).map_err(Failure::cannot_run)?;
+        let options = firn_kafka::Options { settings: config.kafka, groups, described, metrics };
         let kafka = firn_kafka::serve(node.handle(), kafka_listener, options);
 
         let filesystem = host::filesystem_name(&data_dir).unwrap_or_else(|_| "an unknown filesystem".to_owned());

@@ -168,7 +168,10 @@ async fn open_shard(
         metrics: EngineMetrics::new(metrics),
         catalog: RefCell::new(Rc::new(Catalog::clone(&catalog))),
         writer: CatalogWriter::new(next_producer_id),
+        catalog_changed: Default::default(),
         log,
+        store: store.clone(),
+        uploads: RefCell::default(),
         tier,
         hosted: RefCell::new(hosted),
         offloads: Permits::new(settings.engine.concurrent_offloads),
@@ -186,7 +189,7 @@ fn start_shard(engine: &Rc<Engine>, options: &Arc<Options>, old_files: Vec<std::
     engine.start_upkeep();
     if engine.shard == engine.catalog_shard() {
         engine.catalog().deleted().values().for_each(|topic| engine.start_removal(topic.clone()));
-        spawn_in(Class::Background, engine.clone().upload_catalog(options.store.clone()));
+        engine.start_catalog_uploads();
         let (engine, options) = (engine.clone(), options.clone());
         spawn_in(Class::Background, async move {
             let source = engine.watch_prefix(&*options.store).await;

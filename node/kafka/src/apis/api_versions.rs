@@ -1,9 +1,14 @@
 use firn_kafka_wire::ErrorCode;
-use firn_kafka_wire::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use firn_kafka_wire::api_versions::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature, SupportedFeature,
+};
 
 use super::{APIS, Api, Entry};
 use crate::call::Call;
 use crate::close::Close;
+
+/// At level 1, it tells clients and tools that KIP-848 is on.
+const GROUP_FEATURE: &str = "group.version";
 
 impl Api for ApiVersionsRequest {
     async fn serve(self, _: &mut Call) -> Result<Option<ApiVersionsResponse>, Close> {
@@ -21,5 +26,16 @@ fn versions(error_code: ErrorCode) -> ApiVersionsResponse {
         |api: &Entry| ApiVersion { api_key: api.key, min_version: api.min_version, max_version: api.max_version };
     let mut api_keys: Vec<_> = APIS.iter().map(advertise).collect();
     api_keys.sort_unstable_by_key(|api| api.api_key);
-    ApiVersionsResponse { error_code, api_keys, ..Default::default() }
+    ApiVersionsResponse {
+        error_code,
+        api_keys,
+        supported_features: vec![SupportedFeature { name: GROUP_FEATURE.into(), min_version: 1, max_version: 1 }],
+        finalized_features_epoch: 0,
+        finalized_features: vec![FinalizedFeature {
+            name: GROUP_FEATURE.into(),
+            min_version_level: 1,
+            max_version_level: 1,
+        }],
+        ..Default::default()
+    }
 }

@@ -54,7 +54,6 @@ impl Entry {
     }
 }
 
-/// `body` is charged for until this ends.
 async fn serve<A: Api>(peer: Rc<Peer>, header: RequestHeader, body: Received, request_bytes: usize) -> Answer {
     let version = header.api_version;
     if !A::VERSIONS.contains(&version) {
@@ -63,10 +62,11 @@ async fn serve<A: Api>(peer: Rc<Peer>, header: RequestHeader, body: Received, re
         return Ok(Some(reply(frame, Charge::acquire(&peer, Purpose::Work, BASE_WORK_BYTES).await)));
     }
     let (request, work) = decode::<A>(&peer, &header, &body.bytes).await?;
-    let mut call = Call { peer, version, request_bytes, reserved: None };
+    let RequestHeader { correlation_id, client_id, .. } = header;
+    let mut call = Call { peer, version, request_bytes, client_id, request: Some(body), work, reserved: None };
     let Some(response) = request.serve(&mut call).await? else { return Ok(None) };
-    let frame = encode_response(header.correlation_id, version, &response)?;
-    Ok(Some(reply(frame, call.reserved.unwrap_or(work))))
+    let frame = encode_response(correlation_id, version, &response)?;
+    Ok(Some(reply(frame, call.reserved.unwrap_or(call.work))))
 }
 
 async fn decode<A: Api>(peer: &Rc<Peer>, header: &RequestHeader, body: &Bytes) -> Result<(A, Charge), Close> {

@@ -5,6 +5,7 @@ mod api_versions;
 mod dispatch;
 mod errors;
 mod fetch;
+mod groups;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
@@ -15,6 +16,7 @@ mod produce;
 use firn_kafka_wire::{self as wire, Request};
 
 pub(crate) use self::dispatch::{Answer, Entry, Received, Serving};
+pub use self::groups::read_subscription;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -22,11 +24,24 @@ use crate::close::Close;
 pub(crate) const APIS: &[Entry] = &[
     Entry::of::<wire::produce::ProduceRequest>(),
     Entry::of::<wire::fetch::FetchRequest>(),
+    Entry::of::<wire::offset_commit::OffsetCommitRequest>(),
+    Entry::of::<wire::heartbeat::HeartbeatRequest>(),
+    Entry::of::<wire::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest>(),
     Entry::of::<wire::list_offsets::ListOffsetsRequest>(),
     Entry::of::<wire::metadata::MetadataRequest>(),
     Entry::of::<wire::api_versions::ApiVersionsRequest>(),
     Entry::of::<wire::init_producer_id::InitProducerIdRequest>(),
     Entry::of::<wire::offset_for_leader_epoch::OffsetForLeaderEpochRequest>(),
+    Entry::of::<wire::find_coordinator::FindCoordinatorRequest>(),
+    Entry::of::<wire::join_group::JoinGroupRequest>(),
+    Entry::of::<wire::sync_group::SyncGroupRequest>(),
+    Entry::of::<wire::leave_group::LeaveGroupRequest>(),
+    Entry::of::<wire::offset_fetch::OffsetFetchRequest>(),
+    Entry::of::<wire::offset_delete::OffsetDeleteRequest>(),
+    Entry::of::<wire::describe_groups::DescribeGroupsRequest>(),
+    Entry::of::<wire::consumer_group_describe::ConsumerGroupDescribeRequest>(),
+    Entry::of::<wire::list_groups::ListGroupsRequest>(),
+    Entry::of::<wire::delete_groups::DeleteGroupsRequest>(),
     Entry::of::<wire::create_topics::CreateTopicsRequest>(),
     Entry::of::<wire::create_partitions::CreatePartitionsRequest>(),
     Entry::of::<wire::delete_topics::DeleteTopicsRequest>(),

@@ -4,6 +4,7 @@ mod admin;
 mod client;
 mod connections;
 mod fetch;
+mod groups;
 mod list_offsets;
 mod node;
 mod produce;

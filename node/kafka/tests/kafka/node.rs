@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use firn_engine::{Budget, Node, NodeSettings, Options, Placement};
+use firn_groups::{GroupSettings, Groups};
 use firn_io::{Listener, host};
 use firn_kafka::{KafkaSettings, Server, serve};
 use firn_metrics::Registry;
 use firn_settings::Settings;
 use firn_store::MemoryStore;
+use futures_lite::future::block_on;
 use tempfile::TempDir;
 
 use crate::client::Client;
@@ -23,6 +25,7 @@ pub struct TestNode {
     node: Option<Node>,
     options: Options,
     settings: KafkaSettings,
+    groups: GroupSettings,
     _directory: TempDir,
 }
 
@@ -33,11 +36,13 @@ impl TestNode {
 
     pub fn with(overrides: &[(&str, &str)], adjust: impl FnOnce(&mut Budget)) -> Self {
         let (mut settings, mut node) = (KafkaSettings::default(), NodeSettings::default());
+        let mut groups = GroupSettings::default();
         let small =
             [("journal.file.bytes", "1MiB"), ("disk.reserve.bytes", "1MiB"), ("log.retention.check.interval.ms", "20")];
         for (key, text) in small.iter().chain(overrides) {
             let known = [
                 settings.set(key, text),
+                groups.set(key, text),
                 node.engine.set(key, text),
                 node.catalog.set(key, text),
                 node.log.set(key, text),
@@ -59,7 +64,8 @@ impl TestNode {
             on_prefix_lost: Arc::new(|error| panic!("{error}")),
         };
         let address = ([127, 0, 0, 1], 0).into();
-        let mut this = Self { address, store, server: None, node: None, options, settings, _directory: directory };
+        let mut this =
+            Self { address, store, server: None, node: None, options, settings, groups, _directory: directory };
         this.restart();
         this
     }
@@ -75,7 +81,14 @@ impl TestNode {
         let (settings, metrics) = (self.settings.clone(), self.options.metrics.clone());
         let NodeSettings { topic_defaults, inert, .. } = &self.options.settings;
         let described = [topic_defaults.shown(), inert.shown(), settings.shown()].concat().into();
-        self.server = Some(serve(node.handle(), listener, firn_kafka::Options { settings, described, metrics }));
+        let options = firn_groups::Options {
+            settings: self.groups.clone(),
+            metrics: metrics.clone(),
+            read_subscription: firn_kafka::read_subscription,
+        };
+        let groups = block_on(Groups::start(node.handle(), options)).unwrap();
+        self.server =
+            Some(serve(node.handle(), listener, firn_kafka::Options { settings, groups, described, metrics }));
         self.node = Some(node);
     }
 
@@ -90,8 +103,12 @@ impl TestNode {
         Client::connect(self.address)
     }
 
+    pub fn metrics(&self) -> String {
+        self.options.metrics.encode()
+    }
+
     pub fn metric(&self, series: &str) -> u64 {
-        let text = self.options.metrics.encode();
+        let text = self.metrics();
         let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
     }

@@ -1,0 +1,32 @@
+//! Consumer groups, by the classic protocol and by KIP-848, and their offsets.
+//!
+//! A [`Coordinator`] is the state machine of one shard's groups. [`Groups`] runs one on each shard, gives it the time,
+//! and stores what it changes. This crate knows nothing of wire formats or files.
+
+mod classic;
+mod commits;
+mod consumer;
+mod context;
+mod coordinator;
+mod error;
+mod group;
+mod lag;
+mod metrics;
+mod offsets;
+mod requests;
+mod service;
+mod settings;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+pub use classic::{Classic, ClassicMember, Join, Joined, JoinedMember, Offer, Sync, Synced, Waiting};
+pub use commits::Commit;
+pub use consumer::{Beat, Consumer, ConsumerMember, Heartbeat, Partitions, Profile};
+pub use context::{Caller, Client, ReadSubscription};
+pub use coordinator::Coordinator;
+pub use error::GroupError;
+pub use group::{Group, Protocol};
+pub use offsets::{Committed, Offsets};
+pub use service::{Groups, Options};
+pub use settings::GroupSettings;

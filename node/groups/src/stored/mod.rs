@@ -1,0 +1,148 @@
+//! Groups as keyed records.
+//!
+//! ```text
+//! 'g' | group id                                   the group; a classic one with all its members
+//! 'm' | length of group id u32 | group id | member id    a member of a KIP-848 group
+//! 'o' | topic id [16] | partition u32 | group id         an offset
+//! ```
+//! Integers are big-endian. A crash may keep only the first of a change's writes, so their order matters.
+
+mod classic;
+mod consumer;
+
+use std::collections::BTreeMap;
+use std::error::Error;
+
+use bytes::Bytes;
+use firn_engine::{Records, Table};
+use firn_format::{Format, Tag};
+use firn_records::{PartitionId, TopicId};
+
+use crate::consumer::Consumer;
+use crate::context::Context;
+use crate::group::{Group, Protocol};
+use crate::offsets::Committed;
+
+/// Part of the format, as the hash is.
+pub(crate) const SLOTS: u32 = 16;
+
+const MAIN: Tag = Tag(1);
+const CLASSIC: Tag = Tag(2);
+const CONSUMER: Tag = Tag(3);
+const GROUP: Format = Format { name: "group", magic: *b"FIRNGRUP", version: 1, tags: &[MAIN, CLASSIC, CONSUMER] };
+const MEMBER: Format = Format { name: "group member", magic: *b"FIRNMEMB", version: 1, tags: &[MAIN] };
+const OFFSET: Format = Format { name: "committed offset", magic: *b"FIRNOFFS", version: 1, tags: &[MAIN] };
+
+type Failure = Box<dyn Error>;
+
+pub(crate) struct Write {
+    pub table: Table,
+    pub key: Bytes,
+    pub value: Option<Bytes>,
+}
+
+pub(crate) fn table_of_slot(slot: u32) -> Table {
+    Table(1 + u64::from(slot))
+}
+
+pub(crate) fn table_of(id: &str) -> Table {
+    table_of_slot(firn_checksum::crc32c(id.as_bytes()) % SLOTS)
+}
+
+fn write(id: &str, key: &[&[u8]], value: Option<Bytes>) -> Write {
+    Write { table: table_of(id), key: key.concat().into(), value }
+}
+
+pub(crate) fn deletion(id: &str) -> Write {
+    write(id, &[b"g", id.as_bytes()], None)
+}
+
+/// Lists what has changed in a group. Its epoch goes before its members, and those who left before the others.
+pub(crate) fn save(id: &str, group: &mut Group, writes: &mut Vec<Write>) {
+    let start = || GROUP.writer().required(MAIN, &group.emptied_ms);
+    match &mut group.protocol {
+        Protocol::Classic(it) if it.is_unsaved => {
+            it.is_unsaved = false;
+            writes.push(Write { value: Some(start().required(CLASSIC, &classic::store(it)).finish()), ..deletion(id) });
+        }
+        Protocol::Classic(_) => {}
+        Protocol::Consumer(it) => {
+            if std::mem::take(&mut it.is_unsaved) {
+                writes.push(Write { value: Some(start().required(CONSUMER, &it.epoch).finish()), ..deletion(id) });
+            }
+            let mut member_ids = Vec::from_iter(std::mem::take(&mut it.unsaved_members));
+            member_ids.sort_by_key(|member_id| it.members.contains_key(member_id));
+            for member_id in member_ids {
+                let value = it
+                    .members
+                    .get(&member_id)
+                    .map(|member| MEMBER.writer().required(MAIN, &consumer::store(member)).finish());
+                writes.push(write(
+                    id,
+                    &[b"m", &(id.len() as u32).to_be_bytes(), id.as_bytes(), member_id.as_bytes()],
+                    value,
+                ));
+            }
+        }
+    }
+    let mut partitions = std::mem::take(&mut group.offsets.unsaved);
+    partitions.sort_unstable();
+    partitions.dedup();
+    for partition in partitions {
+        let value = group.offsets.get(partition).map(|it| {
+            let fields = (it.offset, it.leader_epoch, it.metadata.clone(), it.commit_ms, it.expire_ms);
+            OFFSET.writer().required(MAIN, &fields).finish()
+        });
+        writes.push(write(id, &[b"o", &partition.topic.0, &partition.index.to_be_bytes(), id.as_bytes()], value));
+    }
+}
+
+pub(crate) fn load(records: &Records, context: &Context) -> Result<BTreeMap<String, Group>, String> {
+    let mut groups = BTreeMap::new();
+    for (key, value) in records {
+        load_record(key, value, &mut groups, context).map_err(|error| format!("record {key:?}: {error}"))?;
+    }
+    Ok(groups)
+}
+
+/// Keys sort so that a group comes before its members.
+fn load_record(
+    key: &[u8],
+    value: &Bytes,
+    groups: &mut BTreeMap<String, Group>,
+    context: &Context,
+) -> Result<(), Failure> {
+    const SHORT: &str = "its key is cut short";
+    match key {
+        [b'g', id @ ..] => {
+            let reader = GROUP.read(value)?;
+            let protocol = match reader.find(CONSUMER)? {
+                Some(epoch) => Protocol::Consumer(Consumer { epoch, ..Default::default() }),
+                None => Protocol::Classic(classic::restore(reader.get(CLASSIC)?, context)?),
+            };
+            groups.insert(
+                str::from_utf8(id)?.into(),
+                Group { protocol, emptied_ms: reader.get(MAIN)?, ..Default::default() },
+            );
+        }
+        [b'm', rest @ ..] => {
+            let (length, rest) = rest.split_first_chunk().ok_or(SHORT)?;
+            let (id, member_id) = rest.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or(SHORT)?;
+            let Some(Group { protocol: Protocol::Consumer(group), .. }) = groups.get_mut(str::from_utf8(id)?) else {
+                return Err("it is a member of a group that has no record".into());
+            };
+            group.insert(str::from_utf8(member_id)?.into(), consumer::restore(MEMBER.read(value)?.get(MAIN)?, context));
+        }
+        [b'o', rest @ ..] => {
+            let (topic, rest) = rest.split_first_chunk().ok_or(SHORT)?;
+            let (index, id) = rest.split_first_chunk().ok_or(SHORT)?;
+            let (offset, leader_epoch, metadata, commit_ms, expire_ms) = OFFSET.read(value)?.get(MAIN)?;
+            let offsets = &mut groups.entry(str::from_utf8(id)?.into()).or_default().offsets;
+            let partition = PartitionId { topic: TopicId(*topic), index: u32::from_be_bytes(*index) };
+            offsets.set(partition, Committed { offset, leader_epoch, metadata, commit_ms, expire_ms });
+            offsets.unsaved.clear();
+        }
+        _ => return Err("this firn does not know its kind: use a newer release".into()),
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+use firn_catalog::Change;
+use firn_engine::{Records, Table};
+
+use super::rig::*;
+use crate::*;
+
+const BRIEF: [(&str, &str); 2] = [("offsets.retention.minutes", "1"), ("offsets.retention.check.interval.ms", "1s")];
+
+#[test]
+fn offsets_expire_once_unsubscribed_or_abandoned_and_the_group_goes_with_the_last() {
+    let mut rig = Rig::new(&BRIEF);
+    let (used, unused) = (rig.create("a", 1)[0], rig.create("b", 1)[0]);
+    let member = rig.form(vec![Join { session_ms: 100_000, ..join("") }]).remove(0);
+    rig.coordinator.commit(GROUP, caller(&member), false, &[commit(used, 1), commit(unused, 2)]).unwrap();
+    rig.pass(159_000);
+    rig.restart();
+    assert_eq!((rig.state(), rig.offset(used), rig.offset(unused)), ("Empty", Some(1), None));
+    rig.pass(2000);
+    rig.save();
+    assert_eq!((rig.state(), rig.coordinator.context.used_bytes, rig.coordinator.next_deadline()), ("Dead", 0, None));
+    assert!(rig.tables.values().all(Records::is_empty));
+}
+
+#[test]
+fn a_commit_is_one_write_and_ends_with_its_own_retention_or_its_topic() {
+    let mut rig = Rig::new(&BRIEF);
+    let partitions = rig.create("a", 2);
+    let commits = [commit(partitions[0], 1), Commit { retention_ms: Some(5000), ..commit(partitions[1], 2) }];
+    rig.coordinator.commit(GROUP, OUTSIDER, false, &commits).unwrap();
+    assert_eq!(rig.coordinator.writes.len(), 2);
+    rig.pass(5000);
+    assert_eq!((rig.offset(partitions[0]), rig.offset(partitions[1])), (Some(1), None));
+    rig.change(Change::Delete(partitions[0].topic));
+    assert_eq!(rig.offset(partitions[0]), None);
+}
+
+#[test]
+fn without_memory_only_existing_offsets_are_taken_and_on_a_full_disk_none() {
+    let mut rig = Rig::new(&[]);
+    rig.coordinator.context.limit_bytes = 10_000;
+    let commits: Vec<_> = rig.create("a", 100).into_iter().map(|partition| commit(partition, 1)).collect();
+    let outcomes = rig.coordinator.commit(GROUP, OUTSIDER, false, &commits).unwrap();
+    assert_eq!((&outcomes[0], &outcomes[99]), (&Ok(()), &Err(GroupError::OutOfMemory)));
+    assert_eq!(rig.coordinator.join("other", join("")).err(), Some(GroupError::OutOfMemory));
+    let longer = [Commit { metadata: "a longer note", ..commits[0] }];
+    assert_eq!(rig.coordinator.commit(GROUP, OUTSIDER, false, &longer), Ok(vec![Ok(())]));
+    assert!(rig.coordinator.context.used_bytes <= 10_000 && rig.coordinator.context.metrics.refusals.get() > 0);
+    rig.coordinator.context.is_disk_full = true;
+    assert_eq!(rig.coordinator.commit(GROUP, OUTSIDER, false, &longer), Err(GroupError::DiskFull));
+}
+
+#[test]
+fn a_group_keeps_its_table_and_an_unreadable_record_is_refused() {
+    assert_eq!(stored::table_of("123456789"), Table(1 + 0xe306_9283 % 16));
+    for (key, cause) in [("gname", "cut short"), ("x", "newer release")] {
+        let sentence = Rig::new(&[]).coordinator.load(&[(key.into(), "rubbish".into())].into()).unwrap_err();
+        assert!(sentence.contains(cause), "{sentence}");
+    }
+}

@@ -1,0 +1,72 @@
+use firn_catalog::Catalog;
+use firn_groups::{Consumer, Coordinator, Protocol};
+use firn_kafka_wire::consumer_group_describe::{
+    Assignment, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup, Member, TopicPartitions,
+};
+use firn_kafka_wire::{ByteString, ErrorCode};
+use firn_records::PartitionId;
+
+use super::describe_groups::{explain, measure};
+use super::{by_topic, operations};
+use crate::apis::Api;
+use crate::call::Call;
+use crate::close::Close;
+
+/// The type of a member that speaks KIP-848.
+const CONSUMER_MEMBER: i8 = 1;
+
+impl Api for ConsumerGroupDescribeRequest {
+    async fn serve(self, call: &mut Call) -> Result<Option<ConsumerGroupDescribeResponse>, Close> {
+        let authorized_operations = operations(self.include_authorized_operations);
+        let asked = self.group_ids.into_iter().map(|id| (call.coordinator_of(&id), id)).collect();
+        let read = move |coordinator: &mut Coordinator, id: &ByteString| {
+            let blank = DescribedGroup { group_id: id.clone(), ..Default::default() };
+            let message = match coordinator.group(id).map(|group| &group.protocol) {
+                _ if id.is_empty() => return DescribedGroup { error_code: ErrorCode::INVALID_GROUP_ID, ..blank },
+                Some(Protocol::Consumer(consumer)) => {
+                    return describe(
+                        consumer,
+                        coordinator.catalog(),
+                        DescribedGroup { authorized_operations, ..blank },
+                    );
+                }
+                Some(_) => explain(id, "is not a consumer group"),
+                None => explain(id, "not found"),
+            };
+            DescribedGroup { error_code: ErrorCode::GROUP_ID_NOT_FOUND, error_message: Some(message), ..blank }
+        };
+        let groups = call.read_groups(asked, |it, id| measure(it, id), read).await?;
+        Ok(Some(ConsumerGroupDescribeResponse { groups, ..Default::default() }))
+    }
+}
+
+fn describe(consumer: &Consumer, catalog: &Catalog, blank: DescribedGroup) -> DescribedGroup {
+    let members = consumer.members.iter().map(|(id, member)| Member {
+        member_id: id.as_str().into(),
+        instance_id: member.profile.instance_id.as_deref().map(Into::into),
+        rack_id: member.profile.rack.as_deref().map(Into::into),
+        member_epoch: member.epoch,
+        client_id: member.profile.client.id.as_str().into(),
+        client_host: member.profile.client.host.as_str().into(),
+        subscribed_topic_names: member.profile.topics.iter().map(|name| name.as_str().into()).collect(),
+        subscribed_topic_regex: Some(member.profile.pattern.as_deref().unwrap_or_default().into()),
+        assignment: assignment(member.assigned.keys().copied(), catalog),
+        target_assignment: assignment(member.target.iter().copied(), catalog),
+        member_type: CONSUMER_MEMBER,
+    });
+    DescribedGroup {
+        group_state: consumer.state().into(),
+        group_epoch: consumer.epoch,
+        assignment_epoch: consumer.epoch,
+        assignor_name: consumer.assignor().into(),
+        members: members.collect(),
+        ..blank
+    }
+}
+
+fn assignment(partitions: impl Iterator<Item = PartitionId>, catalog: &Catalog) -> Assignment {
+    let topics = by_topic(partitions).into_iter().filter_map(|(topic_id, partitions)| {
+        Some(TopicPartitions { topic_id, topic_name: catalog.topic_by_id(topic_id)?.name.as_str().into(), partitions })
+    });
+    Assignment { topic_partitions: topics.collect() }
+}

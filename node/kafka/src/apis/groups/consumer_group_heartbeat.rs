@@ -1,0 +1,69 @@
+use firn_groups::{Beat, GroupError, Heartbeat};
+use firn_kafka_wire::consumer_group_heartbeat::{
+    AssignedTopicPartitions, Assignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
+};
+use firn_records::PartitionId;
+
+use super::errors::code;
+use super::{by_topic, client, copy};
+use crate::apis::Api;
+use crate::call::Call;
+use crate::close::Close;
+
+/// For each partition in a reply, if it is its topic's only one.
+const PARTITION_BYTES: usize = 32;
+
+impl Api for ConsumerGroupHeartbeatRequest {
+    async fn serve(self, call: &mut Call) -> Result<Option<ConsumerGroupHeartbeatResponse>, Close> {
+        // From version 1 on, a client makes its own id.
+        let outcome = if call.version >= 1 && self.member_id.trim().is_empty() {
+            Err(GroupError::InvalidRequest("the member id is empty"))
+        } else {
+            let (shard, beat) = (call.coordinator_of(&self.group_id), heartbeat(&self, call));
+            call.coordinate(shard, move |coordinator| coordinator.consumer_heartbeat(&self.group_id, beat)).await?
+        };
+        Ok(Some(match outcome {
+            Ok(beat) => {
+                call.reserve_if_large(beat.assigned.as_ref().map_or(0, |it| it.len() * PARTITION_BYTES)).await;
+                respond(beat)
+            }
+            Err(error) => ConsumerGroupHeartbeatResponse {
+                error_code: code(&error),
+                error_message: Some(error.to_string().into()),
+                ..Default::default()
+            },
+        }))
+    }
+}
+
+fn heartbeat(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Heartbeat {
+    let owned = request.topic_partitions.as_ref().map(|topics| {
+        let partitions = topics.iter().flat_map(|it| it.partitions.iter().map(|index| (it.topic_id, *index as u32)));
+        partitions.map(|(topic, index)| PartitionId { topic, index }).collect()
+    });
+    Heartbeat {
+        member_id: request.member_id.to_string(),
+        epoch: request.member_epoch,
+        instance_id: copy(&request.instance_id),
+        rack: copy(&request.rack_id),
+        client: client(call),
+        rebalance_ms: Some(request.rebalance_timeout_ms).filter(|timeout_ms| *timeout_ms != -1),
+        topics: request.subscribed_topic_names.as_ref().map(|names| names.iter().map(ToString::to_string).collect()),
+        pattern: copy(&request.subscribed_topic_regex),
+        assignor: copy(&request.server_assignor),
+        owned,
+    }
+}
+
+fn respond(beat: Beat) -> ConsumerGroupHeartbeatResponse {
+    let topic = |(topic_id, partitions)| AssignedTopicPartitions { topic_id, partitions };
+    ConsumerGroupHeartbeatResponse {
+        member_id: Some(beat.member_id.into()),
+        member_epoch: beat.epoch,
+        heartbeat_interval_ms: beat.interval_ms,
+        assignment: beat
+            .assigned
+            .map(|it| Assignment { topic_partitions: by_topic(it).into_iter().map(topic).collect() }),
+        ..Default::default()
+    }
+}

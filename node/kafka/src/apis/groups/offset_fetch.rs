@@ -1,0 +1,112 @@
+use firn_groups::{Committed, Coordinator, Offsets};
+use firn_kafka_wire::ErrorCode;
+use firn_kafka_wire::offset_fetch::{
+    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+    OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+
+use super::by_topic;
+use super::errors::code;
+use crate::apis::Api;
+use crate::apis::partitions::{find_partition, find_topic};
+use crate::call::Call;
+use crate::close::Close;
+
+/// For each offset in a reply, before its metadata.
+const OFFSET_BYTES: usize = 96;
+
+impl Api for OffsetFetchRequest {
+    async fn serve(mut self, call: &mut Call) -> Result<Option<OffsetFetchResponse>, Close> {
+        let version = call.version;
+        if version <= 7 {
+            let topic = |OffsetFetchRequestTopic { name, partition_indexes }| OffsetFetchRequestTopics {
+                name,
+                partition_indexes,
+                ..Default::default()
+            };
+            let topics = self.topics.map(|topics| topics.into_iter().map(topic).collect());
+            self.groups.push(OffsetFetchRequestGroup { group_id: self.group_id, topics, ..Default::default() });
+        }
+        let asked = self.groups.into_iter().map(|group| (call.coordinator_of(&group.group_id), group)).collect();
+        let mut groups = call
+            .read_groups(
+                asked,
+                move |it, asked| measure(it, asked, version),
+                move |it, asked| fetch(it, asked, version),
+            )
+            .await?;
+        Ok(Some(match groups.pop_if(|_| version <= 7) {
+            Some(only) => flatten(only),
+            None => OffsetFetchResponse { groups, ..Default::default() },
+        }))
+    }
+}
+
+fn measure(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i16) -> usize {
+    let Some(group) = coordinator.group(&asked.group_id) else { return 0 };
+    let size_bytes = |committed: &Committed| OFFSET_BYTES + 2 * committed.metadata.len();
+    let Some(topics) = &asked.topics else { return group.offsets.iter().map(|(_, it)| size_bytes(it)).sum() };
+    let partitions = topics.iter().flat_map(|named| {
+        let topic = find_topic(coordinator.catalog(), &named.name, (version >= 10).then_some(named.topic_id));
+        named.partition_indexes.iter().flat_map(move |index| find_partition(topic, *index))
+    });
+    partitions.filter_map(|partition| group.offsets.get(partition)).map(size_bytes).sum()
+}
+
+fn fetch(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i16) -> OffsetFetchResponseGroup {
+    let group_id = asked.group_id.clone();
+    let offsets = match coordinator.offsets(&group_id, asked.member_id.as_deref(), asked.member_epoch) {
+        Ok(offsets) => offsets,
+        Err(error) => return OffsetFetchResponseGroup { group_id, error_code: code(&error), topics: Vec::new() },
+    };
+    let answer = |named: &OffsetFetchRequestTopics| {
+        let topic = find_topic(coordinator.catalog(), &named.name, (version >= 10).then_some(named.topic_id));
+        let partitions = named.partition_indexes.iter().map(|&partition_index| {
+            let committed = find_partition(topic, partition_index).ok().and_then(|partition| offsets?.get(partition));
+            OffsetFetchResponsePartitions {
+                partition_index,
+                committed_offset: committed.map_or(-1, |it| it.offset),
+                committed_leader_epoch: committed.map_or(-1, |it| it.leader_epoch),
+                metadata: Some(committed.map_or("", |it| &it.metadata).into()),
+                // A name that is not known merely has no offsets.
+                error_code: topic.err().filter(|code| *code == ErrorCode::UNKNOWN_TOPIC_ID).unwrap_or_default(),
+            }
+        });
+        OffsetFetchResponseTopics {
+            name: named.name.clone(),
+            topic_id: named.topic_id,
+            partitions: partitions.collect(),
+        }
+    };
+    let topics = match &asked.topics {
+        Some(topics) => topics.iter().map(answer).collect(),
+        None => offsets.iter().flat_map(|offsets| everything(coordinator, offsets)).map(|it| answer(&it)).collect(),
+    };
+    OffsetFetchResponseGroup { group_id, topics, error_code: ErrorCode::NONE }
+}
+
+fn everything(coordinator: &Coordinator, offsets: &Offsets) -> Vec<OffsetFetchRequestTopics> {
+    let topics = by_topic(offsets.iter().map(|(partition, _)| partition)).into_iter();
+    let named = topics.filter_map(|(topic_id, partition_indexes)| {
+        let name = coordinator.catalog().topic_by_id(topic_id)?.name.as_str().into();
+        Some(OffsetFetchRequestTopics { name, topic_id, partition_indexes })
+    });
+    named.collect()
+}
+
+/// For the versions that ask about one group.
+fn flatten(group: OffsetFetchResponseGroup) -> OffsetFetchResponse {
+    let partition = |it: OffsetFetchResponsePartitions| OffsetFetchResponsePartition {
+        partition_index: it.partition_index,
+        committed_offset: it.committed_offset,
+        committed_leader_epoch: it.committed_leader_epoch,
+        metadata: it.metadata,
+        error_code: it.error_code,
+    };
+    let topics = group.topics.into_iter().map(|topic| OffsetFetchResponseTopic {
+        name: topic.name,
+        partitions: topic.partitions.into_iter().map(partition).collect(),
+    });
+    OffsetFetchResponse { topics: topics.collect(), error_code: group.error_code, ..Default::default() }
+}
