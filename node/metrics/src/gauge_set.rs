@@ -11,11 +11,7 @@ pub struct GaugeSet(Arc<Mutex<Arc<Vec<Series>>>>);
 
 impl GaugeSet {
     /// Series that are not among these are no longer exported.
-    pub fn replace(&self, mut series: Vec<Series>) {
-        // The encoder writes values as they are.
-        for (_, value) in series.iter_mut().flat_map(|(labels, _)| labels) {
-            *value = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        }
+    pub fn replace(&self, series: Vec<Series>) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(series);
     }
 
