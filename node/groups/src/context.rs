@@ -6,6 +6,7 @@ use std::time::Duration;
 use firn_catalog::Catalog;
 use firn_io::Moment;
 
+use crate::embedded::Embedded;
 use crate::error::GroupError;
 use crate::metrics::Metrics;
 use crate::settings::GroupSettings;
@@ -14,9 +15,6 @@ use crate::settings::GroupSettings;
 const RESERVED_PARTS: usize = 8;
 /// Whatever is stored is held twice: as state, and as its record.
 pub(crate) const COPIES: usize = 2;
-
-/// Finds the topics in what a classic consumer offers with a protocol, which is otherwise opaque.
-pub type ReadSubscription = fn(&[u8]) -> Option<Vec<&str>>;
 
 /// Who a request says that it is from.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +35,7 @@ pub struct Client {
 pub(crate) struct Context {
     pub settings: GroupSettings,
     pub metrics: Metrics,
-    pub read_subscription: ReadSubscription,
+    pub embedded: Embedded,
     pub now: Moment,
     pub wall_ms: i64,
     pub catalog: Rc<Catalog>,

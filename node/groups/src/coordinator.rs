@@ -28,7 +28,7 @@ impl Coordinator {
         let context = Context {
             settings: options.settings.clone(),
             metrics: Metrics::new(&options.metrics),
-            read_subscription: options.read_subscription,
+            embedded: options.embedded,
             now,
             wall_ms,
             catalog,
@@ -128,6 +128,14 @@ impl Coordinator {
     pub(crate) fn change<T>(&mut self, id: &str, change: impl FnOnce(&mut Group, &mut Context) -> T) -> Option<T> {
         let (group, context) = (self.groups.get_mut(id)?, &mut self.context);
         let (old, outcome) = (group.booked, change(group, context));
+        if context.is_touched
+            && let Protocol::Consumer(consumer) = &mut group.protocol
+            && let Some(classic) = consumer.downgrade(context)
+        {
+            // The members' records go before their group's is replaced.
+            stored::save(id, group, &mut self.writes);
+            group.protocol = Protocol::Classic(classic);
+        }
         if std::mem::take(&mut context.is_touched) {
             (group.booked.protocol_bytes, group.booked.deadline) = match &group.protocol {
                 Protocol::Classic(classic) => (classic.size_bytes(), classic.next_deadline()),

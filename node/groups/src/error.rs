@@ -13,7 +13,9 @@ pub enum GroupError {
     UnsupportedAssignor,
     #[error("there is no such group")]
     UnknownGroup,
-    #[error("the group has members of the classic protocol, and online upgrade is disabled: stop them all first")]
+    #[error(
+        "the group has members of the classic protocol, and their assignor or group.consumer.migration.policy rules out an online upgrade: stop them all first"
+    )]
     ClassicGroup,
     #[error("the member has no protocol in common with the group")]
     InconsistentProtocol,

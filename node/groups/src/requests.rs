@@ -1,11 +1,12 @@
 //! Requests about membership: finding the group, and switching an empty one to the protocol that is asked for.
 
-use crate::classic::{Classic, Join, Joined, Sync, Synced, Waiting};
+use crate::classic::{Classic, Join, Joined, Sync, Synced, Waiting, ready};
 use crate::consumer::{Beat, Consumer, Heartbeat, JOIN_EPOCH};
 use crate::context::{Caller, Context};
 use crate::coordinator::Coordinator;
 use crate::error::GroupError;
 use crate::group::Protocol;
+use crate::settings::Migration;
 
 pub(crate) fn check_id(id: &str) -> Result<(), GroupError> {
     if id.is_empty() { Err(GroupError::InvalidGroupId) } else { Ok(()) }
@@ -31,29 +32,34 @@ impl Coordinator {
                 }
                 outcome
             }
-            Protocol::Consumer(_) => Err(GroupError::InconsistentProtocol),
+            Protocol::Consumer(_) if context.settings.migration == Migration::Disabled => {
+                Err(GroupError::InconsistentProtocol)
+            }
+            Protocol::Consumer(consumer) => consumer.join_guest(join, id.len(), context).map(ready),
         })
     }
 
     pub fn sync(&mut self, id: &str, sync: Sync) -> Result<Waiting<Synced>, GroupError> {
-        self.change_classic(id, |classic, context| classic.sync(sync, context))
+        self.change_for_member(id, |protocol, context| match protocol {
+            Protocol::Classic(classic) => classic.sync(sync, context),
+            Protocol::Consumer(consumer) => consumer.sync_guest(sync, context).map(ready),
+        })
     }
 
     pub fn heartbeat(&mut self, id: &str, caller: Caller) -> Result<(), GroupError> {
-        self.change_classic(id, |classic, context| classic.heartbeat(caller, context))
+        self.change_for_member(id, |protocol, context| match protocol {
+            Protocol::Classic(classic) => classic.heartbeat(caller, context),
+            Protocol::Consumer(consumer) => consumer.heartbeat_guest(caller, context),
+        })
     }
 
-    fn change_classic<T>(
+    fn change_for_member<T>(
         &mut self,
         id: &str,
-        change: impl FnOnce(&mut Classic, &mut Context) -> Result<T, GroupError>,
+        change: impl FnOnce(&mut Protocol, &mut Context) -> Result<T, GroupError>,
     ) -> Result<T, GroupError> {
         check_id(id)?;
-        let outcome = self.change(id, |group, context| match &mut group.protocol {
-            Protocol::Classic(classic) => Some(change(classic, context)),
-            Protocol::Consumer(_) => None,
-        });
-        outcome.flatten().unwrap_or(Err(GroupError::UnknownMember))
+        self.change(id, |group, context| change(&mut group.protocol, context)).unwrap_or(Err(GroupError::UnknownMember))
     }
 
     /// An outcome for each leaver, whose epoch is ignored.
@@ -76,12 +82,16 @@ impl Coordinator {
         }
         self.change_or_create(id, |group, context| match &mut group.protocol {
             Protocol::Consumer(consumer) => consumer.heartbeat(beat, id.len(), context),
-            Protocol::Classic(classic) if !classic.members.is_empty() => Err(GroupError::ClassicGroup),
-            Protocol::Classic(_) if beat.epoch != JOIN_EPOCH => Err(GroupError::UnknownGroup),
+            // It may have been the last of its kind, and been removed. This makes it join again.
+            Protocol::Classic(_) if beat.epoch != JOIN_EPOCH => Err(GroupError::UnknownMember),
             Protocol::Classic(classic) => {
-                let mut consumer = Consumer { epoch: classic.generation.max(1), ..Default::default() };
+                let may_upgrade = classic.members.is_empty() || context.settings.migration.upgrades();
+                let mut consumer =
+                    Consumer::upgraded(classic, context).filter(|_| may_upgrade).ok_or(GroupError::ClassicGroup)?;
                 let outcome = consumer.heartbeat(beat, id.len(), context);
-                if !consumer.members.is_empty() {
+                if outcome.is_ok() {
+                    consumer.is_unsaved = true;
+                    classic.members.values_mut().for_each(|member| member.refuse_waits(GroupError::Rebalancing));
                     group.protocol = Protocol::Consumer(consumer);
                 }
                 outcome

@@ -9,8 +9,8 @@ use firn_io::{Class, Mailbox, Moment, ShardId, Signal, Stopped, mailbox, now, sl
 use firn_metrics::Registry;
 use futures_lite::future::{or, pending};
 
-use crate::context::ReadSubscription;
 use crate::coordinator::Coordinator;
+use crate::embedded::Embedded;
 use crate::settings::GroupSettings;
 use crate::stored::{SLOTS, table_of, table_of_slot};
 
@@ -18,7 +18,7 @@ use crate::stored::{SLOTS, table_of, table_of_slot};
 pub struct Options {
     pub settings: GroupSettings,
     pub metrics: Registry,
-    pub read_subscription: ReadSubscription,
+    pub embedded: Embedded,
 }
 
 /// A node's groups, from any thread.

@@ -41,6 +41,10 @@ firn_settings::settings! {
         /// The assignors that members of a KIP-848 group may ask for. The first is the default.
         #[setting(key = "group.consumer.assignors", default = "uniform,range")]
         pub assignors: String,
+        /// Which way a group may change protocol while it has members: `bidirectional`, `upgrade` (to KIP-848),
+        /// `downgrade` or `disabled`.
+        #[setting(key = "group.consumer.migration.policy", default = "bidirectional")]
+        pub migration: Migration,
         /// The longest metadata that may be committed with an offset.
         #[setting(key = "offset.metadata.max.bytes", default = "4096", range = "0..=32767")]
         pub max_metadata_bytes: Size,
@@ -53,6 +57,33 @@ firn_settings::settings! {
         /// How often the lag of groups is measured for `/metrics`.
         #[setting(key = "group.lag.interval.ms", default = "5s", range = "10..=1h")]
         pub lag_interval: Millis,
+    }
+}
+
+/// Which way a group may change protocol while it has members.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Migration {
+    Bidirectional,
+    Upgrade,
+    Downgrade,
+    Disabled,
+}
+
+firn_settings::words! {
+    Migration:
+    "bidirectional" = Migration::Bidirectional,
+    "upgrade" = Migration::Upgrade,
+    "downgrade" = Migration::Downgrade,
+    "disabled" = Migration::Disabled
+}
+
+impl Migration {
+    pub(crate) fn upgrades(self) -> bool {
+        matches!(self, Self::Bidirectional | Self::Upgrade)
+    }
+
+    pub(crate) fn downgrades(self) -> bool {
+        matches!(self, Self::Bidirectional | Self::Downgrade)
     }
 }
 

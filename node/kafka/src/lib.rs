@@ -16,6 +16,6 @@ mod server;
 mod sessions;
 mod settings;
 
-pub use apis::read_subscription;
+pub use apis::EMBEDDED;
 pub use server::{Options, Server, serve, served_versions};
 pub use settings::KafkaSettings;

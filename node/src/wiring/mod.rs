@@ -80,11 +80,8 @@ impl Blueprint {
             on_prefix_lost,
         };
         let node = Node::start(options, &placement).map_err(Failure::cannot_run)?;
-        let options = firn_groups::Options {
-            settings: config.groups,
-            metrics: metrics.clone(),
-            read_subscription: firn_kafka::read_subscription,
-        };
+        let options =
+            firn_groups::Options { settings: config.groups, metrics: metrics.clone(), embedded: firn_kafka::EMBEDDED };
         let groups = block_on(Groups::start(node.handle(), options)).map_err(Failure::cannot_run)?;
         let options = firn_kafka::Options { settings: config.kafka, groups, described, metrics };
         let kafka = firn_kafka::serve(node.handle(), kafka_listener, options);

@@ -50,6 +50,11 @@ pub struct JoinedMember {
 }
 
 impl Join {
+    pub(crate) fn new_member_id(&self) -> String {
+        let prefix = self.instance_id.as_ref().unwrap_or(&self.client.id);
+        format!("{}-{}", &prefix[..prefix.floor_char_boundary(MAX_PREFIX_BYTES)], unique_id())
+    }
+
     fn size_bytes(&self, id: &str) -> usize {
         member_bytes(id, self.instance_id.as_deref(), &self.client, &self.offers)
     }
@@ -80,8 +85,7 @@ impl Classic {
                 self.rejoin(join, context)
             };
         }
-        let prefix = join.instance_id.as_ref().unwrap_or(&join.client.id);
-        let id = format!("{}-{}", &prefix[..prefix.floor_char_boundary(MAX_PREFIX_BYTES)], unique_id());
+        let id = join.new_member_id();
         match holder {
             Some(old_id) => self.replace(&old_id, id, join, context),
             None if join.takes_id_first && join.instance_id.is_none() => {

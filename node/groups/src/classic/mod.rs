@@ -85,7 +85,7 @@ impl ClassicMember {
         self.expires = context.after(self.session_ms);
     }
 
-    fn refuse_waits(&mut self, error: GroupError) {
+    pub(crate) fn refuse_waits(&mut self, error: GroupError) {
         answer(&mut self.joining, Err(error.clone()));
         answer(&mut self.syncing, Err(error));
     }
@@ -115,7 +115,7 @@ fn wait<T>(waiter: &mut Waiter<T>) -> Waiting<T> {
     receiver
 }
 
-fn ready<T>(value: T) -> Waiting<T> {
+pub(crate) fn ready<T>(value: T) -> Waiting<T> {
     let (sender, receiver) = channel();
     answer(&mut Some(sender), Ok(value));
     receiver
@@ -217,7 +217,7 @@ impl Classic {
         let mut topics = BTreeSet::new();
         for member in self.members.values() {
             let protocol = self.protocol.as_ref().filter(|_| self.protocol_type == CONSUMER_TYPE)?;
-            topics.extend((context.read_subscription)(member.metadata(protocol)?)?);
+            topics.extend((context.embedded.read_topics)(member.metadata(protocol)?)?);
         }
         Some(topics)
     }

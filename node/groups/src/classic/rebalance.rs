@@ -21,7 +21,7 @@ impl Classic {
     }
 
     /// Starts a rebalance unless one is under way, and ends its joining if nobody is missing.
-    pub(super) fn rebalance(&mut self, context: &mut Context) {
+    pub(crate) fn rebalance(&mut self, context: &mut Context) {
         if self.phase != Phase::Joining {
             for member in self.members.values_mut() {
                 member.owes_sync = false;

@@ -1,6 +1,8 @@
 //! The one request by which a member joins, stays, changes and leaves.
 
-use super::{AWAY_EPOCH, Assignor, Consumer, ConsumerMember, JOIN_EPOCH, LEAVE_EPOCH, Partitions, Profile, pattern};
+use super::{
+    AWAY_EPOCH, Assignor, Consumer, ConsumerMember, Guest, JOIN_EPOCH, LEAVE_EPOCH, Partitions, Profile, pattern,
+};
 use crate::context::{Client, Context, unique_id};
 use crate::error::GroupError;
 use crate::settings::GroupSettings;
@@ -19,6 +21,8 @@ pub struct Heartbeat {
     pub pattern: Option<String>,
     pub assignor: Option<String>,
     pub owned: Option<Partitions>,
+    /// Set if this stands for a join by the classic protocol.
+    pub guest: Option<Guest>,
 }
 
 /// The answer to a [`Heartbeat`].
@@ -64,6 +68,7 @@ impl Heartbeat {
         }
         let new = Profile {
             instance_id: self.instance_id.clone().or(old.instance_id.clone()),
+            guest: if self.epoch == JOIN_EPOCH { self.guest.clone() } else { old.guest.clone() },
             rack: self.rack.clone().or(old.rack.clone()),
             client: self.client.clone(),
             topics: self.topics.as_ref().map_or_else(|| old.topics.clone(), |topics| topics.iter().cloned().collect()),
@@ -109,7 +114,7 @@ impl Consumer {
             self.enrol(&id, known_id, revised);
         }
         let member = self.members.get_mut(&id).expect("it was known, or has been enrolled");
-        member.expires = context.now + context.settings.consumer_session.duration();
+        member.renew(context);
         if is_changed || self.catalog_number != Some(context.catalog_number) {
             self.retarget(is_changed, context);
         }
@@ -141,8 +146,12 @@ impl Consumer {
             return if is_valid { Ok(Some(id.to_owned())) } else { Err(GroupError::FencedEpoch) };
         }
         let is_member = self.members.contains_key(id);
+        // The classic protocol has no way to release an instance id.
+        let gives_way = |holder: &ConsumerMember| {
+            holder.epoch == AWAY_EPOCH || holder.profile.guest.is_some() || beat.guest.is_some()
+        };
         match beat.instance_id.as_ref().and_then(|instance_id| self.instances.get(instance_id)) {
-            Some(holder) if holder != id && (is_member || self.members[holder].epoch != AWAY_EPOCH) => {
+            Some(holder) if holder != id && (is_member || !gives_way(&self.members[holder])) => {
                 Err(GroupError::UnreleasedInstance)
             }
             Some(holder) => Ok(Some(holder.clone())),
@@ -157,6 +166,7 @@ impl Consumer {
         if member.epoch == AWAY_EPOCH {
             (member.epoch, member.previous_epoch) = (JOIN_EPOCH, JOIN_EPOCH);
         }
+        member.follow_by = None;
         if let Some(profile) = profile {
             member.profile = profile;
         }

@@ -1,7 +1,9 @@
 //! KIP-848: the coordinator assigns, and each member moves towards its target at its own pace.
 
 mod assignors;
+mod guests;
 mod heartbeat;
+mod migration;
 mod pattern;
 mod reconcile;
 mod target;
@@ -12,6 +14,7 @@ use firn_io::Moment;
 use firn_records::{PartitionId, TopicId};
 
 pub(crate) use self::assignors::Assignor;
+pub use self::guests::Guest;
 pub use self::heartbeat::{Beat, Heartbeat};
 use self::pattern::Matches;
 use crate::context::{COPIES, Caller, Client, Context};
@@ -39,6 +42,8 @@ pub struct Profile {
     pub client: Client,
     pub topics: BTreeSet<String>,
     pub pattern: Option<String>,
+    /// Set if it speaks the classic protocol.
+    pub guest: Option<Guest>,
     pub(crate) assignor: Option<Assignor>,
     pub(crate) rebalance_ms: i32,
 }
@@ -54,6 +59,8 @@ pub struct ConsumerMember {
     pub(crate) revoking: Holdings,
     pub(crate) expires: Moment,
     pub(crate) revoke_by: Option<Moment>,
+    /// When a guest must have sent the join or the sync that it owes.
+    pub(crate) follow_by: Option<Moment>,
 }
 
 #[derive(Default)]
@@ -79,13 +86,20 @@ impl Profile {
     fn size_bytes(&self, id: &str) -> usize {
         let texts = [&self.instance_id, &self.rack, &self.pattern].into_iter().flatten().chain(&self.topics);
         let texts: usize = texts.chain([&self.client.id, &self.client.host]).map(|text| NAME_BYTES + text.len()).sum();
-        MEMBER_BYTES + COPIES * (texts + 2 * id.len())
+        let offers = self.guest.iter().flat_map(|guest| &guest.offers);
+        let offers: usize = offers.map(|offer| 2 * NAME_BYTES + offer.name.len() + offer.metadata.len()).sum();
+        MEMBER_BYTES + COPIES * (texts + offers + 2 * id.len())
     }
 }
 
 impl ConsumerMember {
     fn deadline(&self) -> Moment {
-        self.revoke_by.map_or(self.expires, |revoke_by| revoke_by.min(self.expires))
+        self.revoke_by.into_iter().chain(self.follow_by).fold(self.expires, Moment::min)
+    }
+
+    pub(crate) fn renew(&mut self, context: &Context) {
+        let usual_ms = context.settings.consumer_session.0 as i32;
+        self.expires = context.after(self.profile.guest.as_ref().map_or(usual_ms, |guest| guest.session_ms));
     }
 
     pub(crate) fn holdings(&self) -> impl Iterator<Item = &PartitionId> {
@@ -133,13 +147,18 @@ impl Consumer {
             return Ok(());
         }
         let member = self.members.get(caller.member_id).ok_or(GroupError::UnknownMember)?;
-        if !carries_epoch {
+        let is_guest = member.profile.guest.is_some();
+        if !carries_epoch && !is_guest {
             return Err(GroupError::EpochRequired);
         }
         let has_kept =
             |id| member.assigned.get(&id).or(member.revoking.get(&id)).is_some_and(|since| *since <= caller.epoch);
         let is_valid = caller.epoch == member.epoch || (caller.epoch < member.epoch && partitions.all(has_kept));
-        if is_valid { Ok(()) } else { Err(GroupError::StaleEpoch) }
+        match is_valid {
+            true => Ok(()),
+            false if is_guest => Err(GroupError::IllegalGeneration),
+            false => Err(GroupError::StaleEpoch),
+        }
     }
 
     pub(crate) fn admit_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), GroupError> {

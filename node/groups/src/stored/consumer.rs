@@ -2,11 +2,15 @@
 
 use firn_records::{PartitionId, TopicId};
 
-use crate::consumer::{Assignor, ConsumerMember, Holdings, Profile};
+use crate::classic::Offer;
+use crate::consumer::{Assignor, ConsumerMember, Guest, Holdings, Profile};
 use crate::context::{Client, Context};
 
 /// Topic id, index, and the epoch since which it is held.
 type StoredHoldings = Vec<([u8; 16], u32, i32)>;
+
+/// The session time-out, and each protocol with its metadata.
+type StoredGuest = (i32, Vec<(String, Vec<u8>)>);
 
 #[derive(rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 pub(super) struct StoredMember {
@@ -16,6 +20,7 @@ pub(super) struct StoredMember {
     client_host: String,
     topics: Vec<String>,
     pattern: Option<String>,
+    guest: Option<StoredGuest>,
     assignor: Option<String>,
     rebalance_ms: i32,
     epoch: i32,
@@ -26,7 +31,7 @@ pub(super) struct StoredMember {
 }
 
 pub(super) fn store(member: &ConsumerMember) -> StoredMember {
-    let Profile { instance_id, rack, client, topics, pattern, assignor, rebalance_ms } = member.profile.clone();
+    let Profile { instance_id, rack, client, topics, pattern, guest, assignor, rebalance_ms } = member.profile.clone();
     let holdings = |held: &Holdings| held.iter().map(|(id, since)| (id.topic.0, id.index, *since)).collect();
     StoredMember {
         instance_id,
@@ -35,6 +40,7 @@ pub(super) fn store(member: &ConsumerMember) -> StoredMember {
         client_host: client.host,
         topics: topics.into_iter().collect(),
         pattern,
+        guest: guest.map(|it| (it.session_ms, it.offers.into_iter().map(|it| (it.name, it.metadata.into())).collect())),
         assignor: assignor.map(|assignor| assignor.name().to_owned()),
         rebalance_ms,
         epoch: member.epoch,
@@ -49,8 +55,14 @@ pub(super) fn restore(stored: StoredMember, context: &Context) -> ConsumerMember
     let partition = |topic, index| PartitionId { topic: TopicId(topic), index };
     let holdings =
         |held: StoredHoldings| held.into_iter().map(|(topic, index, since)| (partition(topic, index), since)).collect();
+    let guest = stored.guest.map(|(session_ms, offers)| {
+        let offers = offers.into_iter().map(|(name, metadata)| Offer { name, metadata: metadata.into() }).collect();
+        Guest { session_ms, offers }
+    });
+    let session_ms = guest.as_ref().map_or(context.settings.consumer_session.0 as i32, |guest| guest.session_ms);
     ConsumerMember {
         profile: Profile {
+            guest,
             instance_id: stored.instance_id,
             rack: stored.rack,
             client: Client { id: stored.client_id, host: stored.client_host },
@@ -61,7 +73,8 @@ pub(super) fn restore(stored: StoredMember, context: &Context) -> ConsumerMember
         },
         epoch: stored.epoch,
         previous_epoch: stored.previous_epoch,
-        expires: context.now + context.settings.consumer_session.duration(),
+        expires: context.after(session_ms),
+        follow_by: None,
         revoke_by: (!stored.revoking.is_empty()).then(|| context.after(stored.rebalance_ms)),
         assigned: holdings(stored.assigned),
         revoking: holdings(stored.revoking),

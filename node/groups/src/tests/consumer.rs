@@ -148,8 +148,8 @@ fn a_member_that_does_not_revoke_in_time_or_falls_silent_is_removed() {
 }
 
 #[test]
-fn only_an_empty_group_switches_protocol_and_it_keeps_its_offsets() {
-    let mut rig = Rig::new(&[]);
+fn without_migration_only_an_empty_group_switches_protocol_and_it_keeps_its_offsets() {
+    let mut rig = Rig::new(&[("group.consumer.migration.policy", "disabled")]);
     let (partition, mut member) = (rig.create("a", 1)[0], Model::new("m", "a"));
     let classic = rig.form(vec![join("")]).remove(0);
     rig.coordinator.commit(GROUP, caller(&classic), false, &[commit(partition, 5)]).unwrap();
@@ -161,4 +161,30 @@ fn only_an_empty_group_switches_protocol_and_it_keeps_its_offsets() {
     assert!(rig.form(vec![join("")])[0].generation > member.epoch);
     rig.restart();
     assert_eq!(rig.offset(partition), Some(5));
+}
+
+#[test]
+fn a_group_is_upgraded_and_downgraded_while_its_classic_member_stays() {
+    let mut rig = Rig::new(&[]);
+    rig.create("a", 2);
+    let waiting = rig.coordinator.join(GROUP, join("")).unwrap();
+    rig.pass(3000);
+    let old = answered(waiting).unwrap();
+    let assignments = vec![(&*old.member_id, &[0u8, 1][..])];
+    let sync = Sync { caller: caller(&old), protocol_type: None, protocol: None, assignments };
+    answered(rig.coordinator.sync(GROUP, sync).unwrap()).unwrap();
+    let mut new = Model::new("new", "a");
+    new.beat(&mut rig);
+    assert!(new.owned.is_empty());
+    rig.restart();
+    assert_eq!(rig.coordinator.heartbeat(GROUP, caller(&old)), Err(GroupError::Rebalancing));
+    let old = answered(rig.coordinator.join(GROUP, join(&old.member_id)).unwrap()).unwrap();
+    assert_eq!(*answered(rig.sync(&old).unwrap()).unwrap().assignment, [0]);
+    new.beat(&mut rig);
+    assert_eq!((new.owned.len(), rig.state(), rig.coordinator.heartbeat(GROUP, caller(&old))), (1, "Stable", Ok(())));
+
+    new.send(&mut rig, -1).unwrap();
+    rig.restart();
+    assert_eq!(rig.coordinator.heartbeat(GROUP, caller(&old)), Err(GroupError::Rebalancing));
+    assert_eq!(answered(rig.coordinator.join(GROUP, join(&old.member_id)).unwrap()).unwrap().leader, old.member_id);
 }

@@ -20,10 +20,17 @@ pub struct Rig {
     topics: u8,
 }
 
-/// A subscription is the name of one topic.
+/// An offer is a topic's name, and an assignment the indexes of partitions of `a`, or else a member's id.
 pub fn options() -> Options {
-    let read_subscription: ReadSubscription = |metadata| Some(vec![str::from_utf8(metadata).ok()?]);
-    Options { settings: Default::default(), metrics: Default::default(), read_subscription }
+    let embedded = Embedded {
+        read_topics: |metadata| Some(vec![str::from_utf8(metadata).ok()?]),
+        read_owned: |_, _| Some(Partitions::new()),
+        read_assignment: |indexes, catalog| {
+            indexes.iter().map(|index| catalog.topic("a")?.partition((*index).into())).collect()
+        },
+        write_assignment: |partitions, _| partitions.iter().map(|partition| partition.index as u8).collect(),
+    };
+    Options { settings: Default::default(), metrics: Default::default(), embedded }
 }
 
 pub fn commit(partition: PartitionId, offset: i64) -> Commit<'static> {

@@ -10,6 +10,7 @@ use firn_records::TopicId;
 
 use super::Api;
 use super::errors::Refusal;
+use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_topic, leader_epoch};
 use crate::call::Call;
 use crate::close::Close;
@@ -124,7 +125,13 @@ async fn describe(call: &Call, topic: &Topic) -> MetadataTopic {
         });
         yield_if_needed().await;
     }
-    MetadataTopic { name: Some(topic.name.as_str().into()), topic_id: topic.id, partitions, ..Default::default() }
+    MetadataTopic {
+        name: Some(topic.name.as_str().into()),
+        topic_id: topic.id,
+        is_internal: topic.name == OFFSETS_TOPIC,
+        partitions,
+        ..Default::default()
+    }
 }
 
 fn missing(asked: &MetadataRequestTopic, failures: &HashMap<&str, ErrorCode>) -> MetadataTopic {

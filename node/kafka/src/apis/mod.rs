@@ -16,7 +16,7 @@ mod produce;
 use firn_kafka_wire::{self as wire, Request};
 
 pub(crate) use self::dispatch::{Answer, Entry, Received, Serving};
-pub use self::groups::read_subscription;
+pub use self::groups::EMBEDDED;
 use crate::call::Call;
 use crate::close::Close;
 

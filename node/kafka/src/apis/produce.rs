@@ -8,6 +8,7 @@ use firn_records::{Batch, BatchError, Checks, Codec};
 
 use super::Api;
 use super::errors::{Refusal, storage_error};
+use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_partition, find_topic};
 use crate::call::Call;
 use crate::close::Close;
@@ -81,6 +82,9 @@ async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, V
 
 async fn admit(call: &Call, topic: Result<&Topic, ErrorCode>, index: i32, records: Bytes) -> Result<Append, Refusal> {
     let (partition, settings) = (find_partition(topic, index)?, &topic?.settings);
+    if topic?.name == OFFSETS_TOPIC {
+        return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, "clients cannot write to an internal topic"));
+    }
     let (size_bytes, limit_bytes) = (records.len() as u64, settings.max_batch_bytes.bytes());
     // The engine checks the batch as it is stored, and this is the batch as it was sent.
     if size_bytes > limit_bytes {

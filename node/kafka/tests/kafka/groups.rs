@@ -18,6 +18,7 @@ use firn_kafka_wire::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment};
 
 use crate::client::Client;
 use crate::node::{TestNode, wait_until};
+use crate::requests::batch;
 
 /// To the topic `t`.
 const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x01t";
@@ -57,6 +58,8 @@ fn the_node_coordinates_groups_and_refuses_transactions() {
     let node = TestNode::start();
     let found = node.connect().call_in(0, &FindCoordinatorRequest::default());
     assert_eq!((found.error_code, found.port), (ErrorCode::NONE, node.address.port().into()));
+    let written = node.connect().produce("__consumer_offsets", 0, batch(b"x"));
+    assert_eq!(written.error_code, ErrorCode::INVALID_TOPIC_EXCEPTION);
     let request = FindCoordinatorRequest { key_type: 1, coordinator_keys: vec!["x".into()], ..Default::default() };
     let refusal = node.connect().call(&request).coordinators.remove(0);
     assert_eq!(refusal.error_code, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);

@@ -84,7 +84,7 @@ impl TestNode {
         let options = firn_groups::Options {
             settings: self.groups.clone(),
             metrics: metrics.clone(),
-            read_subscription: firn_kafka::read_subscription,
+            embedded: firn_kafka::EMBEDDED,
         };
         let groups = block_on(Groups::start(node.handle(), options)).unwrap();
         self.server =

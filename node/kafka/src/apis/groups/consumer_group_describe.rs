@@ -12,7 +12,7 @@ use crate::apis::Api;
 use crate::call::Call;
 use crate::close::Close;
 
-/// The type of a member that speaks KIP-848.
+const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
 
 impl Api for ConsumerGroupDescribeRequest {
@@ -52,7 +52,7 @@ fn describe(consumer: &Consumer, catalog: &Catalog, blank: DescribedGroup) -> De
         subscribed_topic_regex: Some(member.profile.pattern.as_deref().unwrap_or_default().into()),
         assignment: assignment(member.assigned.keys().copied(), catalog),
         target_assignment: assignment(member.target.iter().copied(), catalog),
-        member_type: CONSUMER_MEMBER,
+        member_type: if member.profile.guest.is_some() { CLASSIC_MEMBER } else { CONSUMER_MEMBER },
     });
     DescribedGroup {
         group_state: consumer.state().into(),

@@ -52,6 +52,7 @@ fn heartbeat(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Heartbeat 
         pattern: copy(&request.subscribed_topic_regex),
         assignor: copy(&request.server_assignor),
         owned,
+        guest: None,
     }
 }
 

@@ -1,6 +1,8 @@
+use firn_catalog::{Change, NewTopic};
 use firn_kafka_wire::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use firn_kafka_wire::{ByteString, ErrorCode};
 
+use super::OFFSETS_TOPIC;
 use crate::apis::Api;
 use crate::call::Call;
 use crate::close::Close;
@@ -13,6 +15,12 @@ const ANSWER_BYTES: usize = 384;
 
 impl Api for FindCoordinatorRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<FindCoordinatorResponse>, Close> {
+        if self.key_type == GROUP && call.engine().catalog().topic(OFFSETS_TOPIC).is_none() {
+            let settings = [("cleanup.policy".to_owned(), "compact".to_owned())].into();
+            let topic = NewTopic { name: OFFSETS_TOPIC.into(), partitions: Some(1), settings };
+            // Groups work without it, so a refusal does not matter.
+            call.engine().change_topics(vec![Change::Create(topic)], false).await?;
+        }
         call.reserve_if_large(self.coordinator_keys.len() * ANSWER_BYTES).await;
         let found = find(self.key_type, call);
         if call.version >= 4 {

@@ -4,6 +4,7 @@ mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod delete_groups;
 mod describe_groups;
+mod embedded;
 mod errors;
 mod find_coordinator;
 mod heartbeat;
@@ -14,16 +15,19 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod routing;
-mod subscription;
+
 mod sync_group;
 
 use firn_groups::Client;
 use firn_kafka_wire::ByteString;
 use firn_records::{PartitionId, TopicId};
 
-pub use self::subscription::read_subscription;
+pub use self::embedded::EMBEDDED;
 use super::metadata::NOT_ASKED;
 use crate::call::Call;
+
+/// Kafka keeps offsets in this topic, and clients expect to find it. Here it stays empty.
+pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// Every client may read, delete and describe a group, and describe and alter its settings.
 const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
