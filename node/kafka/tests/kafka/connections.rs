@@ -103,7 +103,7 @@ fn a_bad_request_closes_its_own_connection_after_the_earlier_replies() {
         (framed(0, 7, &[0]), "malformed"),
         (framed(0, 2, &[0; 10]), "unsupported"),
         (framed(1, 99, &[]), "unsupported"),
-        (framed(10, 0, &[0, 0]), "unsupported"),
+        (framed(24, 0, &[0, 0]), "unsupported"),
     ];
     for (offset, (bad, reason)) in cases.into_iter().enumerate() {
         let (mut client, mut bytes, before) = (node.connect(), Vec::new(), node.closes(reason));
