@@ -46,7 +46,7 @@ impl Engine {
         };
         self.insist(&topic, purge).await?;
         self.insist(&topic, async || Ok(self.log.remove_topic_folder(&folder).await?)).await?;
-        self.forget_topic(&topic).await
+        self.forget_topic(topic).await
     }
 
     /// Removes this shard's segments of the topic, and returns once nothing here will write to its folders again.

@@ -1,6 +1,6 @@
 //! Changes to the catalog. They are made one at a time, on the shard that owns its table, and then published.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,12 +22,14 @@ pub(crate) struct CatalogWriter {
     turn: Permits,
     next_producer_id: Cell<i64>,
     producer_ids_end: Cell<i64>,
+    /// Deleted topics whose records the next turn drops.
+    removed: RefCell<Vec<Arc<Topic>>>,
 }
 
 impl CatalogWriter {
     pub fn new(next_producer_id: i64) -> Self {
         let (next_producer_id, producer_ids_end) = (Cell::new(next_producer_id), Cell::new(next_producer_id));
-        Self { turn: Permits::new(1), next_producer_id, producer_ids_end }
+        Self { turn: Permits::new(1), removed: RefCell::default(), next_producer_id, producer_ids_end }
     }
 }
 
@@ -83,12 +85,18 @@ impl Engine {
         .await
     }
 
-    /// Drops the record of a deleted topic, of which nothing else is left.
-    pub(crate) async fn forget_topic(&self, topic: &Topic) -> Result<(), Stopped> {
+    /// Drops the record of a deleted topic, of which nothing else is left. Calls that come together share a commit.
+    pub(crate) async fn forget_topic(&self, topic: Arc<Topic>) -> Result<(), Stopped> {
+        self.writer.removed.borrow_mut().push(topic);
+        if self.writer.removed.borrow().len() > 1 {
+            return Ok(());
+        }
         let _turn = self.writer.turn.acquire(1).await;
         let mut catalog = Catalog::clone(&self.catalog());
-        catalog.forget(topic.id);
-        self.put(TABLE, topic.record_key(), None);
+        for topic in self.writer.removed.take() {
+            catalog.forget(topic.id);
+            self.put(TABLE, topic.record_key(), None);
+        }
         self.store([]).await;
         self.publish(catalog).await
     }

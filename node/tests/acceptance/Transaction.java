@@ -1,8 +1,9 @@
 import java.util.Map;
 import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Takes the first step of a transactional producer: Transaction BOOTSTRAP. */
+/** Takes the first step of a transactional producer, and prints why it failed: Transaction BOOTSTRAP. */
 public final class Transaction {
     private Transaction() {}
 
@@ -10,6 +11,8 @@ public final class Transaction {
         Map<String, Object> settings = Map.of("bootstrap.servers", arguments[0], "transactional.id", "payments");
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
             producer.initTransactions();
+        } catch (KafkaException failure) {
+            System.out.println(failure);
         }
     }
 }

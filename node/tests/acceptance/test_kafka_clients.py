@@ -178,5 +178,4 @@ def test_a_transactional_producer_fails_at_once(broker):
         broker.producer({"transactional.id": "payments"}).init_transactions(60)
     assert failure.value.args[0].fatal() and time.monotonic() - started < 30
 
-    done = subprocess.run(java("kafka", "Transaction.java", broker.node.kafka), capture_output=True, text=True, timeout=120)
-    assert done.returncode == 1 and "TransactionalIdAuthorizationException" in done.stderr, done.stderr
+    assert "TransactionalIdAuthorizationException" in run(*java("kafka", "Transaction.java", broker.node.kafka))

@@ -12,6 +12,7 @@ mod metadata;
 mod offset_for_leader_epoch;
 mod partitions;
 mod produce;
+mod recoding;
 
 use firn_kafka_wire::{self as wire, Request};
 

@@ -10,6 +10,7 @@ use super::Api;
 use super::errors::{Refusal, storage_error};
 use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_partition, find_topic};
+use super::recoding::Recoded;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -28,12 +29,12 @@ impl Api for ProduceRequest {
     const IS_PIPELINED: bool = true;
 
     async fn serve(self, call: &mut Call) -> Result<Option<ProduceResponse>, Close> {
-        let acks = self.acks;
-        let (mut responses, appends) = prepare(self, call).await;
+        let (acks, mut recoded) = (self.acks, Recoded::default());
+        let (mut responses, appends) = prepare(self, call, &mut recoded).await;
         if !appends.is_empty() {
             let durable = call.engine().append(appends, call.request_bytes);
             call.peer.is_queued.set(true);
-            let outcomes = durable.await?;
+            let outcomes = recoded.hold_until(durable).await?;
             let partitions = responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
             for (partition, outcome) in partitions.filter(|partition| !partition.error_code.is_error()).zip(outcomes) {
                 match outcome {
@@ -56,7 +57,7 @@ impl Api for ProduceRequest {
 }
 
 /// The reply with the refusals filled in, and an append for each of its other partitions.
-async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, Vec<Append>) {
+async fn prepare(request: ProduceRequest, call: &Call, recoded: &mut Recoded) -> (Vec<ProducedTopic>, Vec<Append>) {
     let catalog = call.engine().catalog();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     let mut appends = Vec::with_capacity(request.topic_data.iter().map(|topic| topic.partition_data.len()).sum());
@@ -68,7 +69,7 @@ async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, V
         let mut partition_responses = Vec::with_capacity(sent.partition_data.len());
         for data in sent.partition_data {
             let mut response = ProducedPartition { index: data.index, base_offset: -1, ..Default::default() };
-            match admit(call, topic, data.index, data.records.unwrap_or_default()).await {
+            match admit(call, topic, data.index, data.records.unwrap_or_default(), recoded).await {
                 Ok(append) => appends.push(append),
                 Err(refusal) => refuse(&mut response, refusal),
             }
@@ -80,16 +81,25 @@ async fn prepare(request: ProduceRequest, call: &Call) -> (Vec<ProducedTopic>, V
     (responses, appends)
 }
 
-async fn admit(call: &Call, topic: Result<&Topic, ErrorCode>, index: i32, records: Bytes) -> Result<Append, Refusal> {
+async fn admit(
+    call: &Call,
+    topic: Result<&Topic, ErrorCode>,
+    index: i32,
+    records: Bytes,
+    recoded: &mut Recoded,
+) -> Result<Append, Refusal> {
     let (partition, settings) = (find_partition(topic, index)?, &topic?.settings);
     if topic?.name == OFFSETS_TOPIC {
         return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, "clients cannot write to an internal topic"));
     }
-    let (size_bytes, limit_bytes) = (records.len() as u64, settings.max_batch_bytes.bytes());
-    // The engine checks the batch as it is stored, and this is the batch as it was sent.
-    if size_bytes > limit_bytes {
-        return Err(Refusal::new(ErrorCode::MESSAGE_TOO_LARGE, AppendError::TooLarge { size_bytes, limit_bytes }));
-    }
+    let limit_bytes = settings.max_batch_bytes.bytes();
+    let check_size = |size_bytes: usize| match size_bytes as u64 {
+        size_bytes if size_bytes <= limit_bytes => Ok(()),
+        size_bytes => {
+            Err(Refusal::new(ErrorCode::MESSAGE_TOO_LARGE, AppendError::TooLarge { size_bytes, limit_bytes }))
+        }
+    };
+    check_size(records.len())?;
     let (min_timestamp_ms, max_timestamp_ms) = settings.timestamps(wall_ms()).into_inner();
     let checks = Checks {
         compressed: call.settings().checks_compressed,
@@ -99,7 +109,15 @@ async fn admit(call: &Call, topic: Result<&Topic, ErrorCode>, index: i32, record
         max_timestamp_ms,
         recoding: settings.recoding(),
     };
+    let recodes = Batch::check_recodes(&records, checks);
+    if recodes {
+        recoded.make_room(&call.peer.front.memory.recoded).await?;
+    }
     let batch = check(call, records, checks).await.map_err(|error| Refusal::new((&error).into(), error))?;
+    if recodes {
+        check_size(batch.size_bytes())?;
+        recoded.add(batch.size_bytes());
+    }
     if call.version < ZSTD_FROM && batch.codec() == Codec::Zstd && checks.recoding.is_none() {
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
     }

@@ -45,6 +45,8 @@ pub(crate) struct Memory {
     pub cold_reads: Permits,
     /// One batch at a time is checked off the shard.
     pub heavy_checks: Permits,
+    /// Batches that were turned into their topic's codec, until they are durable. They can dwarf their request.
+    pub recoded: Permits,
     pub max_decompressed_bytes: usize,
     pub max_connections: usize,
     shortage: Signal,
@@ -57,6 +59,7 @@ impl Memory {
             pools: [requests, 5 * requests, 2 * requests + replies, 4 * replies].map(Pool::new),
             cold_reads: Permits::new(3 * replies),
             heavy_checks: Permits::new(1),
+            recoded: Permits::new(2 * requests),
             max_decompressed_bytes: budget.request_bytes.min(firn_records::Checks::default().max_decompressed_bytes),
             max_connections: budget.connections.min(budget.request_bytes / BYTES_PER_CONNECTION),
             shortage: Signal::default(),

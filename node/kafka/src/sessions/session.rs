@@ -40,6 +40,8 @@ pub(crate) struct Session {
     entries: HashMap<Key, Entry>,
     /// The partitions that are not quiet, in the order that they are read.
     active: VecDeque<Key>,
+    /// Those that the reply being made has records of. They go behind the others.
+    served: Vec<Key>,
     name_bytes: usize,
     /// A bell rings once, so this holds at most one key for each.
     rung: (UnboundedSender<Key>, UnboundedReceiver<Key>),
@@ -47,8 +49,8 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(id: i32, uses_topic_ids: bool) -> Self {
-        let (entries, active, name_bytes) = Default::default();
-        Self { id, next_epoch: 0, uses_topic_ids, entries, active, name_bytes, rung: unbounded() }
+        let (entries, active, served, name_bytes) = Default::default();
+        Self { id, next_epoch: 0, uses_topic_ids, entries, active, served, name_bytes, rung: unbounded() }
     }
 
     pub fn id(&self) -> i32 {
@@ -128,23 +130,28 @@ impl Session {
     }
 
     /// Takes note of what was read of the first active partition. Returns whether the consumer needs to hear of it,
-    /// and its bell if it has become quiet. Otherwise it goes to the back, as do all in their turn.
+    /// and its bell if it has become quiet. Each is noted in its turn, and then [`Self::end_reply`] is called.
     pub fn note(&mut self, fetched: &FetchedPartition, bounds: Option<Bounds>) -> (bool, Option<Bell>) {
         let key = self.active.pop_front().expect("it was active when it was read");
         let entry = self.entries.get_mut(&key).expect("an active partition has an entry");
         let landmarks = Some((fetched.high_watermark, fetched.log_start_offset));
         let is_news = std::mem::replace(&mut entry.told, landmarks) != landmarks;
         if bounds.is_none_or(|bounds| entry.wanted.fetch_offset < bounds.end.0 as i64) {
-            self.active.push_back(key);
-            return (is_news || fetched.error_code.is_error() || fetched.records.size_bytes() > 0, None);
+            let has_records = fetched.records.size_bytes() > 0;
+            if has_records {
+                self.served.push(key)
+            } else {
+                self.active.push_back(key)
+            }
+            return (is_news || fetched.error_code.is_error() || has_records, None);
         }
         let ring = self.rung.0.clone();
         entry.bell = Some(Arc::new(move || drop(ring.unbounded_send(key.clone()))));
         (is_news, entry.bell.clone())
     }
 
-    /// Sends the first `count` active partitions to the back, so that byte limits starve none.
-    pub fn rotate(&mut self, count: usize) {
-        self.active.rotate_left(count);
+    /// Sends the partitions that were served to the back, so that byte limits starve none.
+    pub fn end_reply(&mut self) {
+        self.active.extend(std::mem::take(&mut self.served));
     }
 }

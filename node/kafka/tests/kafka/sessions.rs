@@ -73,6 +73,20 @@ fn a_byte_limit_starves_no_partition_of_a_session() {
 }
 
 #[test]
+fn a_batch_above_its_partitions_limit_comes_first_in_its_turn() {
+    let node = TestNode::start();
+    let mut client = node.connect();
+    client.create("t", 3, &[]);
+    (0..3).zip([1, 1000, 1]).for_each(|(partition, size)| _ = client.append("t", partition, &vec![0; size]));
+    let mut request = FetchRequest { session_epoch: 0, ..fetch("t", &[(0, 0), (1, 0), (2, 0)]) };
+    request.topics[0].partitions.iter_mut().for_each(|partition| partition.partition_max_bytes = 500);
+    let first = client.call(&request);
+    assert_eq!(news(&first), [(0, 1), (1, 0), (2, 1)]);
+    let second = client.call(&FetchRequest { session_id: first.session_id, session_epoch: 1, ..fetch("t", &[]) });
+    assert_eq!(news(&second), [(1, 1), (0, 1), (2, 1)]);
+}
+
+#[test]
 fn a_quiet_partition_reports_that_its_topic_is_gone() {
     let node = TestNode::start();
     let (mut client, mut reader) = (node.connect(), node.connect());

@@ -2,11 +2,12 @@
 
 use firn_io::wall_ms;
 use firn_kafka_wire::ErrorCode;
+use firn_kafka_wire::produce::ProducePartition;
 use firn_records::{Batch, BatchBuilder, Codec};
 
 use crate::client::Client;
 use crate::node::TestNode;
-use crate::requests::{builder, fetch, values};
+use crate::requests::{builder, fetch, produce, values};
 
 fn stored(client: &mut Client, topic: &str) -> Vec<Batch> {
     let partition = client.fetch(&fetch(topic, &[(0, 0)])).remove(0);
@@ -43,6 +44,23 @@ fn the_size_limit_holds_for_a_batch_both_as_sent_and_as_stored() {
             client.produce(name, 0, builder(sent, wall_ms(), &[0; 1000]).finish()).error_code,
             ErrorCode::MESSAGE_TOO_LARGE
         );
+    }
+}
+
+#[test]
+fn batches_that_grow_beyond_a_requests_allowance_are_left_to_be_sent_again() {
+    let node = TestNode::with(&[], |budget| budget.request_bytes = 8 << 20);
+    let mut client = node.connect();
+    client.create("t", 4, &[("compression.type", "uncompressed")]);
+    let records = builder(Codec::Zstd, wall_ms(), &[0; 600_000]).finish();
+    let mut request = produce("t", 0, records.clone());
+    request.topic_data[0]
+        .partition_data
+        .extend((1..4).map(|index| ProducePartition { index, records: Some(records.clone()) }));
+    for _ in 0..3 {
+        let partitions = client.call(&request).responses.remove(0).partition_responses;
+        let codes = Vec::from_iter(partitions.iter().map(|it| it.error_code));
+        assert_eq!(codes, [[ErrorCode::NONE; 2], [ErrorCode::REQUEST_TIMED_OUT; 2]].concat());
     }
 }
 

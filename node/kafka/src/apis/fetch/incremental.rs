@@ -45,23 +45,17 @@ pub(super) async fn serve(mut kept: Kept, limits: Limits, call: &mut Call) -> Re
             break gathered;
         }
     };
-    let (mut bounds, mut bells, mut stayed, mut served) = (bounds.into_iter(), Vec::new(), 0, 0);
+    let (mut bounds, mut bells) = (bounds.into_iter(), Vec::new());
     for topic in &mut responses {
         topic.partitions.retain(|fetched| {
             let read = if fetched.error_code.is_error() { None } else { bounds.next() };
             let (is_news, bell) = session.note(fetched, read.map(|(_, bounds)| bounds));
-            match read.zip(bell) {
-                Some(((partition, bounds), bell)) => bells.push((partition, bounds, bell)),
-                None => stayed += 1,
-            }
-            if fetched.records.size_bytes() > 0 {
-                served = stayed;
-            }
+            bells.extend(read.zip(bell).map(|((partition, bounds), bell)| (partition, bounds, bell)));
             is_news
         });
     }
     responses.retain(|topic| !topic.partitions.is_empty());
-    session.rotate(served);
+    session.end_reply();
     if !bells.is_empty() {
         call.engine().hang_bells(bells);
     }
