@@ -74,13 +74,12 @@ impl Coordinator {
 
 fn store(id: &str, offsets: &mut Offsets, commit: &Commit, context: &mut Context) -> Result<(), GroupError> {
     let Commit { partition, offset, leader_epoch, metadata, retention_ms } = *commit;
-    if metadata.len() as u64 > context.settings.max_metadata_bytes.bytes() {
+    // Kafka counts a Java string's characters, whatever the setting's name says.
+    if metadata.encode_utf16().count() as u64 > context.settings.max_metadata_bytes.bytes() {
         return Err(GroupError::MetadataTooLarge);
     }
-    match offsets.get(partition) {
-        Some(old) => context.claim_growth(offset_bytes(0, &old.metadata), offset_bytes(0, metadata))?,
-        None => context.claim(offset_bytes(id.len(), metadata))?,
-    }
+    let old_bytes = offsets.get(partition).map(|old| offset_bytes(id.len(), &old.metadata));
+    context.claim_offset(old_bytes, offset_bytes(id.len(), metadata))?;
     let commit_ms = context.wall_ms;
     let expire_ms = retention_ms.map(|retention_ms| commit_ms.saturating_add(retention_ms));
     offsets.set(partition, Committed { offset, leader_epoch, metadata: metadata.to_owned(), commit_ms, expire_ms });

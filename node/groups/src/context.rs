@@ -13,6 +13,8 @@ use crate::settings::GroupSettings;
 
 /// The last such part of the memory is kept for what exists already.
 const RESERVED_PARTS: usize = 8;
+/// Offsets stay for days. However many there are, they leave members this part of the memory.
+const MEMBER_PARTS: usize = 4;
 /// Whatever is stored is held twice: as state, and as its record.
 pub(crate) const COPIES: usize = 2;
 
@@ -44,6 +46,8 @@ pub(crate) struct Context {
     pub is_disk_full: bool,
     pub limit_bytes: usize,
     pub used_bytes: usize,
+    /// The part of `used_bytes` that is offsets, and groups that have some.
+    pub lasting_bytes: usize,
     /// Promised during this event. Afterwards the group is measured again.
     pub claimed_bytes: usize,
     /// The members, or a deadline, have changed by more than a session's renewal.
@@ -51,14 +55,31 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// Asks for memory for a new group, member or offset.
+    /// Asks for memory for a new group or member.
     pub fn claim(&mut self, size_bytes: usize) -> Result<(), GroupError> {
-        self.claim_below(size_bytes, self.limit_bytes - self.limit_bytes / RESERVED_PARTS)
+        self.claim_below(size_bytes, self.limit_for_new_bytes().saturating_add(self.excess_bytes()))
     }
 
-    /// Asks for memory to replace something with.
+    /// Asks for memory to replace something of a member's with.
     pub fn claim_growth(&mut self, old_bytes: usize, new_bytes: usize) -> Result<(), GroupError> {
-        self.claim_below(new_bytes.saturating_sub(old_bytes), self.limit_bytes)
+        self.claim_below(new_bytes.saturating_sub(old_bytes), self.limit_bytes.saturating_add(self.excess_bytes()))
+    }
+
+    /// `old_bytes` is the size of the offset that it replaces.
+    pub fn claim_offset(&mut self, old_bytes: Option<usize>, new_bytes: usize) -> Result<(), GroupError> {
+        match old_bytes {
+            Some(old_bytes) => self.claim_below(new_bytes.saturating_sub(old_bytes), self.limit_bytes),
+            None => self.claim_below(new_bytes, self.limit_for_new_bytes()),
+        }
+    }
+
+    fn limit_for_new_bytes(&self) -> usize {
+        self.limit_bytes - self.limit_bytes / RESERVED_PARTS
+    }
+
+    /// What offsets have of the members' part.
+    fn excess_bytes(&self) -> usize {
+        self.lasting_bytes.saturating_sub(self.limit_bytes - self.limit_bytes / MEMBER_PARTS)
     }
 
     fn claim_below(&mut self, size_bytes: usize, limit_bytes: usize) -> Result<(), GroupError> {

@@ -36,6 +36,7 @@ impl Coordinator {
             is_disk_full: false,
             limit_bytes,
             used_bytes: 0,
+            lasting_bytes: 0,
             claimed_bytes: 0,
             is_touched: false,
         };
@@ -146,11 +147,14 @@ impl Coordinator {
         if old.members > 0 && group.is_empty() {
             group.emptied_ms = context.wall_ms;
         }
-        group.booked.total_bytes = group_bytes(id) + group.booked.protocol_bytes + group.offsets.size_bytes(id.len());
+        let memberless_bytes = group_bytes(id) + group.offsets.size_bytes(id.len());
+        group.booked.total_bytes = memberless_bytes + group.booked.protocol_bytes;
+        group.booked.lasting_bytes = if group.offsets.is_empty() { 0 } else { memberless_bytes };
         stored::save(id, group, &mut self.writes);
 
         let new = group.booked;
         (context.used_bytes, context.claimed_bytes) = (context.used_bytes + new.total_bytes - old.total_bytes, 0);
+        context.lasting_bytes = context.lasting_bytes + new.lasting_bytes - old.lasting_bytes;
         context.metrics.memory_bytes.set(context.used_bytes as i64);
         context.metrics.members.add(new.members as i64 - old.members as i64);
         if new.deadline != old.deadline {

@@ -30,6 +30,7 @@ pub struct Group {
 pub(crate) struct Booked {
     pub protocol_bytes: usize,
     pub total_bytes: usize,
+    pub lasting_bytes: usize,
     pub members: usize,
     pub deadline: Option<Moment>,
 }
@@ -102,7 +103,7 @@ impl Protocol {
     pub(crate) fn subscribed(&self, context: &Context) -> Option<BTreeSet<&str>> {
         match self {
             Self::Classic(classic) => classic.subscribed(context),
-            Self::Consumer(consumer) => Some(consumer.subscribed()),
+            Self::Consumer(consumer) => consumer.subscribed(),
         }
     }
 }

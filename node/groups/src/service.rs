@@ -5,7 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use firn_engine::{Engine, Handle, StartError};
-use firn_io::{Class, Mailbox, Moment, ShardId, Signal, Stopped, mailbox, now, sleep_until, spawn, spawn_in, wall_ms};
+use firn_io::{
+    Class, Mailbox, Moment, ShardId, Signal, Stopped, mailbox, now, sleep_until, spawn, spawn_in, wall_ms,
+    yield_if_needed,
+};
 use firn_metrics::Registry;
 use futures_lite::future::{or, pending};
 
@@ -132,6 +135,7 @@ impl Host {
                 }
             };
             or(or(self.alarm_moved.notified(), self.engine.catalog_changed()), rings).await;
+            yield_if_needed().await;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The two ways to share partitions out. Members are known by their place in a list.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use firn_records::{PartitionId, TopicId};
 
@@ -19,11 +20,12 @@ pub(crate) enum Assignor {
 }
 
 /// One topic, and who wants it.
-#[derive(Default)]
 pub(super) struct Demand {
     pub partitions: u32,
+    /// The same for topics that have the same subscribers.
+    pub audience: usize,
     /// Rising.
-    pub subscribers: Vec<usize>,
+    pub subscribers: Rc<[usize]>,
 }
 
 impl Assignor {
@@ -48,13 +50,17 @@ impl Assignor {
 
 fn range(members: &[&ConsumerMember], demands: &BTreeMap<TopicId, Demand>) -> Vec<Partitions> {
     let mut targets = vec![Partitions::new(); members.len()];
+    let mut orders = BTreeMap::new();
     for (&topic, demand) in demands {
         // By instance id, so that a static member keeps its run under a new member id.
-        let mut order = demand.subscribers.clone();
-        order.sort_by_key(|place| &members[*place].profile.instance_id);
+        let order = orders.entry(demand.audience).or_insert_with(|| {
+            let mut order = demand.subscribers.to_vec();
+            order.sort_by_key(|place| &members[*place].profile.instance_id);
+            order
+        });
         let (share, extra) = (demand.partitions as usize / order.len(), demand.partitions as usize % order.len());
         let mut partitions = (0..demand.partitions).map(|index| PartitionId { topic, index });
-        for (rank, place) in order.into_iter().enumerate() {
+        for (rank, &place) in order.iter().enumerate().take(demand.partitions as usize) {
             targets[place].extend(partitions.by_ref().take(share + usize::from(rank < extra)));
         }
     }
@@ -64,6 +70,7 @@ fn range(members: &[&ConsumerMember], demands: &BTreeMap<TopicId, Demand>) -> Ve
 /// The partitions of all topics that have the same subscribers.
 #[derive(Default)]
 struct Pool {
+    subscribers: Rc<[usize]>,
     free: Vec<PartitionId>,
     held: BTreeMap<usize, Vec<PartitionId>>,
 }
@@ -73,9 +80,10 @@ fn uniform(members: &[&ConsumerMember], demands: &BTreeMap<TopicId, Demand>) -> 
     let owners: BTreeMap<_, _> =
         places.flat_map(|(place, member)| member.target.iter().map(move |id| (*id, place))).collect();
     // Those with the fewest subscribers first, as they leave the least choice.
-    let (mut pools, mut loads) = (BTreeMap::<(usize, &[usize]), Pool>::new(), vec![0; members.len()]);
-    for (&topic, Demand { partitions, subscribers }) in demands {
-        let pool = pools.entry((subscribers.len(), subscribers)).or_default();
+    let (mut pools, mut loads) = (BTreeMap::<(usize, usize), Pool>::new(), vec![0; members.len()]);
+    for (&topic, Demand { partitions, audience, subscribers }) in demands {
+        let pool = pools.entry((subscribers.len(), *audience)).or_default();
+        pool.subscribers = subscribers.clone();
         for partition in (0..*partitions).map(|index| PartitionId { topic, index }) {
             match owners.get(&partition).filter(|owner| subscribers.binary_search(owner).is_ok()) {
                 Some(&owner) => {
@@ -87,7 +95,7 @@ fn uniform(members: &[&ConsumerMember], demands: &BTreeMap<TopicId, Demand>) -> 
         }
     }
     for _ in 0..MAX_PASSES {
-        if pools.iter_mut().map(|((_, subscribers), pool)| pool.level(subscribers, &mut loads)).sum::<usize>() == 0 {
+        if pools.values_mut().map(|pool| pool.level(&mut loads)).sum::<usize>() == 0 {
             break;
         }
     }
@@ -98,10 +106,10 @@ fn uniform(members: &[&ConsumerMember], demands: &BTreeMap<TopicId, Demand>) -> 
 
 impl Pool {
     /// Gives the least loaded subscriber what is free, and then what the most loaded can spare. Counts the moves.
-    fn level(&mut self, subscribers: &[usize], loads: &mut [usize]) -> usize {
+    fn level(&mut self, loads: &mut [usize]) -> usize {
         // Taking from the end then takes from every topic in turn.
         self.held.values_mut().for_each(|held| held.sort_unstable_by_key(|id| (id.index, id.topic)));
-        let mut by_load: BTreeSet<_> = subscribers.iter().map(|place| (loads[*place], *place)).collect();
+        let mut by_load: BTreeSet<_> = self.subscribers.iter().map(|place| (loads[*place], *place)).collect();
         let mut moves = 0;
         while let Some(&(least, taker)) = by_load.first() {
             let mut shift = |by_load: &mut BTreeSet<_>, place: usize, load: usize| {

@@ -1,5 +1,7 @@
 //! Members of the classic protocol in a KIP-848 group. Each rejoins on its own, and none of them leads.
 
+use std::collections::BTreeSet;
+
 use super::{Consumer, ConsumerMember, Heartbeat, JOIN_EPOCH};
 use crate::classic::{CONSUMER_TYPE, Join, Joined, Offer, Sync, Synced};
 use crate::context::{Caller, Context};
@@ -20,9 +22,11 @@ impl Consumer {
         key_bytes: usize,
         context: &mut Context,
     ) -> Result<Joined, GroupError> {
-        let guests = || self.members.values().filter_map(|member| member.profile.guest.as_ref());
-        let is_common = |offer: &Offer| guests().all(|guest| guest.offers.iter().any(|it| it.name == offer.name));
-        if join.protocol_type != CONSUMER_TYPE || !join.offers.iter().any(is_common) {
+        let mut common: BTreeSet<_> = join.offers.iter().map(|offer| &*offer.name).collect();
+        for guest in self.members.values().filter_map(|member| member.profile.guest.as_ref()) {
+            common = guest.offers.iter().map(|offer| &*offer.name).filter(|name| common.contains(name)).collect();
+        }
+        if join.protocol_type != CONSUMER_TYPE || common.is_empty() {
             return Err(GroupError::InconsistentProtocol);
         }
         let member_id = if join.member_id.is_empty() { join.new_member_id() } else { join.member_id.clone() };

@@ -119,7 +119,8 @@ impl Consumer {
             self.retarget(is_changed, context);
         }
         context.is_touched |= !self.unsaved_members.is_empty();
-        if self.catalog_number.is_none() && (is_changed || beat.epoch == JOIN_EPOCH) {
+        // Where there are partitions the member has its share of them by now, and nobody else would read those.
+        if self.catalog_number.is_none() && self.topics.is_empty() && (is_changed || beat.epoch == JOIN_EPOCH) {
             return Err(GroupError::OutOfMemory);
         }
         let has_moved = self.reconcile(&id, beat.owned.as_ref(), context);

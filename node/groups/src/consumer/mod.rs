@@ -74,6 +74,8 @@ pub struct Consumer {
     /// What any member has, or is revoking.
     pub(crate) held: Partitions,
     pub(crate) patterns: BTreeMap<String, Matches>,
+    /// When matching goes on, if it has paused.
+    pub(crate) next_scan: Option<Moment>,
     /// The partitions of each topic that the target covers.
     pub(crate) topics: BTreeMap<TopicId, u32>,
     /// The catalog that the target is known to be complete for.
@@ -102,7 +104,8 @@ impl ConsumerMember {
         self.expires = context.after(self.profile.guest.as_ref().map_or(usual_ms, |guest| guest.session_ms));
     }
 
-    pub(crate) fn holdings(&self) -> impl Iterator<Item = &PartitionId> {
+    /// What it has, and then what it is revoking.
+    pub fn holdings(&self) -> impl Iterator<Item = &PartitionId> {
         self.assigned.keys().chain(self.revoking.keys())
     }
 
@@ -131,9 +134,11 @@ impl Consumer {
         members.chain(self.patterns.values().map(Matches::size_bytes)).sum::<usize>() + partitions * PARTITION_BYTES
     }
 
-    pub(crate) fn subscribed(&self) -> BTreeSet<&str> {
+    /// `None` while patterns are being matched.
+    pub(crate) fn subscribed(&self) -> Option<BTreeSet<&str>> {
         let named = self.members.values().flat_map(|member| &member.profile.topics);
-        named.chain(self.patterns.values().flat_map(|matches| &matches.names)).map(String::as_str).collect()
+        let matched = self.patterns.values().flat_map(|matches| &matches.names);
+        self.next_scan.is_none().then(|| named.chain(matched).map(String::as_str).collect())
     }
 
     /// A member may commit with an earlier epoch for partitions that it has had ever since.
@@ -211,15 +216,15 @@ impl Consumer {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Moment> {
-        self.members.values().map(ConsumerMember::deadline).min()
+        self.members.values().map(ConsumerMember::deadline).chain(self.next_scan).min()
     }
 
     pub(crate) fn pass_time(&mut self, context: &mut Context) {
         let late = self.members.iter().filter(|(_, member)| member.deadline() <= context.now);
         let late: Vec<_> = late.map(|(id, _)| id.clone()).collect();
         late.iter().for_each(|id| drop(self.remove(id)));
-        if !late.is_empty() {
-            self.retarget(true, context);
+        if !late.is_empty() || self.next_scan.is_some_and(|next_scan| next_scan <= context.now) {
+            self.retarget(!late.is_empty(), context);
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::time::Instant;
+
 use firn_catalog::{Alteration, Change};
 
 use super::rig::*;
@@ -187,4 +189,76 @@ fn a_group_is_upgraded_and_downgraded_while_its_classic_member_stays() {
     rig.restart();
     assert_eq!(rig.coordinator.heartbeat(GROUP, caller(&old)), Err(GroupError::Rebalancing));
     assert_eq!(answered(rig.coordinator.join(GROUP, join(&old.member_id)).unwrap()).unwrap().leader, old.member_id);
+}
+
+#[test]
+fn a_topic_that_there_is_no_memory_for_does_not_keep_newcomers_from_the_others() {
+    let mut rig = Rig::new(&[]);
+    rig.coordinator.context.limit_bytes = 100_000;
+    rig.create("a", 2);
+    let mut members = [Model::new("old", "a|b"), Model::new("new", "a|b")];
+    members[0].beat(&mut rig);
+    rig.create("b", 1000);
+    assert_eq!(converge(&mut rig, &mut members), [1, 1]);
+}
+
+#[test]
+fn a_costly_pattern_is_matched_in_steps_during_which_nothing_is_revoked_or_deleted() {
+    let (mut rig, members) = (Rig::new(&[]), &mut [Model::new("m", r"t\d+|x{900}")]);
+    rig.create_many(1000);
+    members[0].beat(&mut rig);
+    assert!(members[0].owned.len() < 1000);
+    rig.pass(1000);
+    assert_eq!(converge(&mut rig, members), [1000]);
+    let last = rig.coordinator.catalog().topic("t999").unwrap().partition(0).unwrap();
+    rig.restart();
+    assert_eq!(rig.coordinator.delete_offsets(GROUP, &[last]), Ok(vec![Err(GroupError::Subscribed)]));
+    assert_eq!(converge(&mut rig, members), [1000]);
+    rig.pass(1000);
+    assert!(rig.coordinator.writes.is_empty());
+    assert!(rig.coordinator.next_deadline() > Some(rig.coordinator.context.after(10_000)));
+}
+
+#[test]
+fn a_late_match_shares_out_a_topic_that_the_group_had_already() {
+    let mut rig = Rig::new(&[]);
+    rig.create_many(1000);
+    rig.create("z", 2);
+    let mut members = [Model::new("first", "z"), Model::new("second", "z|x{900}")];
+    members.iter_mut().for_each(|member| member.beat(&mut rig));
+    rig.pass(1000);
+    assert_eq!(converge(&mut rig, &mut members), [1, 1]);
+}
+
+#[test]
+fn the_time_to_assign_is_not_that_of_members_times_topics() {
+    let fastest_join = |members: u32| {
+        let mut rig = Rig::new(&[]);
+        (0..members).for_each(|id| Model::new(id, "t.*").beat(&mut rig));
+        rig.create_many(2000);
+        let join = |id| {
+            let start = Instant::now();
+            Model::new(id, "t.*").beat(&mut rig);
+            let elapsed = start.elapsed();
+            rig.pass(1000);
+            elapsed
+        };
+        (members..members + 4).map(join).min().unwrap()
+    };
+    let (few, many) = (fastest_join(1), fastest_join(400));
+    assert!(many < 10 * few, "{few:?} and {many:?}");
+}
+
+#[test]
+fn the_time_to_compare_offers_is_not_that_of_their_product() {
+    let mut rig = Rig::new(&[]);
+    Model::new("m", "a").beat(&mut rig);
+    let offering = |prefix: &str| {
+        let offers = (0..30_000).map(|number| Offer { name: format!("{prefix}{number}"), metadata: "a".into() });
+        Join { offers: offers.collect(), ..join("") }
+    };
+    answered(rig.coordinator.join(GROUP, offering("x")).unwrap()).unwrap();
+    let start = Instant::now();
+    assert_eq!(rig.coordinator.join(GROUP, offering("y")).err(), Some(GroupError::InconsistentProtocol));
+    assert!(start.elapsed().as_secs() < 2);
 }

@@ -57,3 +57,29 @@ fn a_group_keeps_its_table_and_an_unreadable_record_is_refused() {
         assert!(sentence.contains(cause), "{sentence}");
     }
 }
+
+#[test]
+fn offsets_that_fill_the_memory_keep_no_member_out_even_after_a_restart_with_less() {
+    let mut rig = Rig::new(&[]);
+    rig.coordinator.context.limit_bytes = 200_000;
+    let partitions = rig.create("a", 1000);
+    rig.coordinator.commit(GROUP, OUTSIDER, false, &[commit(partitions[0], 1)]).unwrap();
+    let commits: Vec<_> = partitions.iter().map(|partition| commit(*partition, 1)).collect();
+    let outcomes = rig.coordinator.commit("hoard", OUTSIDER, false, &commits).unwrap();
+    assert_eq!(outcomes[999], Err(GroupError::OutOfMemory));
+    rig.coordinator.context.limit_bytes = 100_000;
+    rig.restart();
+    let member = rig.form(vec![join(""), join("")]).remove(0);
+    let outcomes = rig.coordinator.commit(GROUP, caller(&member), false, &commits[..2]);
+    assert_eq!(outcomes, Ok(vec![Ok(()), Err(GroupError::OutOfMemory)]));
+    assert!((0..10).any(|_| rig.coordinator.join(GROUP, join("")).err() == Some(GroupError::OutOfMemory)));
+}
+
+#[test]
+fn the_limit_on_metadata_counts_characters_as_kafka_does() {
+    let mut rig = Rig::new(&[("offset.metadata.max.bytes", "2")]);
+    let partition = rig.create("a", 1)[0];
+    let commits = ["éé", "ééé"].map(|metadata| Commit { metadata, ..commit(partition, 1) });
+    let outcomes = rig.coordinator.commit(GROUP, OUTSIDER, false, &commits);
+    assert_eq!(outcomes, Ok(vec![Ok(()), Err(GroupError::MetadataTooLarge)]));
+}

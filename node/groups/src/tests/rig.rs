@@ -78,6 +78,16 @@ impl Rig {
         self.change(Change::Create(NewTopic { name: name.into(), partitions: Some(partitions), ..Default::default() }))
     }
 
+    /// Topics of one partition, named `t0` and so on.
+    pub fn create_many(&mut self, count: u32) {
+        let mut catalog = Catalog::clone(self.coordinator.catalog());
+        for number in 0..count {
+            let topic = NewTopic { name: format!("t{number}"), partitions: Some(1), ..Default::default() };
+            catalog.change(Change::Create(topic), TopicId((u128::from(number) + 1).to_be_bytes())).unwrap();
+        }
+        self.coordinator.see_catalog(Rc::new(catalog));
+    }
+
     /// Stops at each deadline on the way, as the timer does.
     pub fn pass(&mut self, duration_ms: u64) {
         let end = self.coordinator.context.now + Duration::from_millis(duration_ms);

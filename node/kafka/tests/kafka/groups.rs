@@ -144,6 +144,36 @@ fn commits_are_refused_with_the_code_that_their_version_knows() {
 }
 
 #[test]
+fn a_member_is_described_with_its_partitions_until_it_has_given_them_up() {
+    let node = TestNode::with(&[("group.initial.rebalance.delay.ms", "0")], |_| {});
+    let mut client = node.connect();
+    client.create("t", 2, &[]);
+    let beat = |id: &str| ConsumerGroupHeartbeatRequest {
+        group_id: "new".into(),
+        member_id: id.into(),
+        rebalance_timeout_ms: 60_000,
+        subscribed_topic_names: Some(vec!["t".into()]),
+        topic_partitions: Some(Vec::new()),
+        ..Default::default()
+    };
+    let member_epoch = client.call(&beat("a")).member_epoch;
+    client.call(&beat("b"));
+    client.call(&ConsumerGroupHeartbeatRequest { member_epoch, topic_partitions: None, ..beat("a") });
+    let describe = ConsumerGroupDescribeRequest { group_ids: vec!["new".into()], ..Default::default() };
+    assert_eq!(client.call(&describe).groups[0].members[0].assignment.topic_partitions[0].partitions, [0, 1]);
+
+    let member_id = client.call_in(3, &join("", SUBSCRIPTION.into())).member_id;
+    let assignments = vec![SyncGroupRequestAssignment { member_id: member_id.clone(), assignment: "all".into() }];
+    let group_id = "g".into();
+    client.call_in(3, &SyncGroupRequest { group_id, generation_id: 1, member_id, assignments, ..Default::default() });
+    let mut newcomer = node.connect();
+    let _waiting = newcomer.send(3, &join("", SUBSCRIPTION.into()));
+    wait_until(|| node.metric("firn_group_members") == 4);
+    let group = client.call(&DescribeGroupsRequest { groups: vec!["g".into()], ..Default::default() }).groups.remove(0);
+    assert!(group.members.iter().any(|member| member.member_assignment == "all"));
+}
+
+#[test]
 fn lag_is_exported_under_an_escaped_label_until_the_group_is_deleted() {
     let node = TestNode::with(&[("group.lag.interval.ms", "10")], |_| {});
     let (mut client, id) = (node.connect(), "a\"b\\c\n");

@@ -1,5 +1,5 @@
 use firn_catalog::Catalog;
-use firn_groups::{Consumer, Coordinator, Protocol};
+use firn_groups::{Consumer, Coordinator, Partitions, Protocol};
 use firn_kafka_wire::consumer_group_describe::{
     Assignment, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup, Member, TopicPartitions,
 };
@@ -50,7 +50,7 @@ fn describe(consumer: &Consumer, catalog: &Catalog, blank: DescribedGroup) -> De
         client_host: member.profile.client.host.as_str().into(),
         subscribed_topic_names: member.profile.topics.iter().map(|name| name.as_str().into()).collect(),
         subscribed_topic_regex: Some(member.profile.pattern.as_deref().unwrap_or_default().into()),
-        assignment: assignment(member.assigned.keys().copied(), catalog),
+        assignment: assignment(member.holdings().copied().collect::<Partitions>().into_iter(), catalog),
         target_assignment: assignment(member.target.iter().copied(), catalog),
         member_type: if member.profile.guest.is_some() { CLASSIC_MEMBER } else { CONSUMER_MEMBER },
     });

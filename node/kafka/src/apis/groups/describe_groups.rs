@@ -51,7 +51,7 @@ fn describe(classic: &Classic, blank: DescribedGroup) -> DescribedGroup {
         client_id: member.client.id.as_str().into(),
         client_host: member.client.host.as_str().into(),
         member_metadata: protocol.and_then(|protocol| member.metadata(protocol)).cloned().unwrap_or_default(),
-        member_assignment: protocol.map(|_| member.assignment.clone()).unwrap_or_default(),
+        member_assignment: member.assignment.clone(),
     });
     DescribedGroup {
         group_state: classic.state().into(),
