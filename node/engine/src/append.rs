@@ -1,6 +1,6 @@
 use std::rc::Rc;
 
-use firn_catalog::TimestampType;
+use firn_catalog::{TimestampType, TopicSettings};
 use firn_io::{Stopped, now, wall_ms};
 use firn_log::AppendOptions;
 use firn_records::{Batch, Offset, PartitionId};
@@ -32,25 +32,14 @@ pub enum AppendError {
     TooLarge { size_bytes: u64, limit_bytes: u64 },
     #[error("the batch has {size_bytes} bytes and the topic's segment.bytes is {limit_bytes}")]
     LargerThanSegment { size_bytes: u64, limit_bytes: u64 },
-    #[error("the batch has sequence number {sent} and this producer's next is {expected}")]
-    OutOfOrderSequence { sent: i32, expected: i32 },
-    #[error("the batch has producer epoch {sent} and the partition has seen {current}")]
-    StaleProducerEpoch { sent: i16, current: i16 },
-    #[error("the disk is full; appends resume once there is room")]
-    DiskFull,
-    #[error("the node is stopping")]
-    Stopping,
+    #[error(transparent)]
+    Log(#[from] firn_log::AppendError),
 }
 
-impl From<firn_log::AppendError> for AppendError {
-    fn from(error: firn_log::AppendError) -> Self {
-        match error {
-            firn_log::AppendError::OutOfOrderSequence { sent, expected } => Self::OutOfOrderSequence { sent, expected },
-            firn_log::AppendError::StaleProducerEpoch { sent, current } => Self::StaleProducerEpoch { sent, current },
-            firn_log::AppendError::DiskFull => Self::DiskFull,
-            firn_log::AppendError::Stopping => Self::Stopping,
-        }
-    }
+/// Holds a batch to a topic's `max.message.bytes`.
+pub fn check_batch_size(size_bytes: usize, settings: &TopicSettings) -> Result<(), AppendError> {
+    let (size_bytes, limit_bytes) = (size_bytes as u64, settings.max_batch_bytes.bytes());
+    if size_bytes > limit_bytes { Err(AppendError::TooLarge { size_bytes, limit_bytes }) } else { Ok(()) }
 }
 
 type Outcomes = Vec<Result<Appended, AppendError>>;
@@ -109,10 +98,7 @@ impl Engine {
         let hosted = self.hosted(partition).ok_or(AppendError::UnknownPartition)?;
         let settings = &hosted.topic.borrow().settings;
         let (size_bytes, records) = (batch.size_bytes() as u64, batch.record_count());
-        let limit_bytes = settings.max_batch_bytes.bytes();
-        if size_bytes > limit_bytes {
-            return Err(AppendError::TooLarge { size_bytes, limit_bytes });
-        }
+        check_batch_size(batch.size_bytes(), settings)?;
         let segment_bytes = settings.segment_bytes.bytes();
         if size_bytes > segment_bytes {
             return Err(AppendError::LargerThanSegment { size_bytes, limit_bytes: segment_bytes });

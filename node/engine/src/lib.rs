@@ -23,10 +23,10 @@ mod topics;
 mod upkeep;
 mod watch;
 
-pub use append::{Append, AppendError, Appended};
+pub use append::{Append, AppendError, Appended, check_batch_size};
 pub use budget::{Budget, MIN_SHARD_MEMORY_BYTES};
 pub use engine::Engine;
-pub use firn_log::{Bell, Bounds, Records, Table};
+pub use firn_log::{AppendError as LogAppendError, Bell, Bounds, Records, Table};
 pub use handle::{Handle, Shard};
 pub use inspect::{Holdings, Segment};
 pub use look_up::{Found, Query};

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use firn_catalog::Topic;
-use firn_engine::{Append, AppendError};
+use firn_engine::{Append, AppendError, LogAppendError, check_batch_size};
 use firn_io::{off_shard, wall_ms, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::produce::{ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic};
@@ -43,7 +43,7 @@ impl Api for ProduceRequest {
                         partition.log_append_time_ms = appended.timestamp_ms.unwrap_or(-1);
                         partition.log_start_offset = appended.start_offset.0 as i64;
                     }
-                    Err(error) => refuse(partition, Refusal::new(append_error(error, call.version), error)),
+                    Err(error) => refuse(partition, refusal(error, call.version)),
                 }
             }
         }
@@ -92,13 +92,7 @@ async fn admit(
     if topic?.name == OFFSETS_TOPIC {
         return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, "clients cannot write to an internal topic"));
     }
-    let limit_bytes = settings.max_batch_bytes.bytes();
-    let check_size = |size_bytes: usize| match size_bytes as u64 {
-        size_bytes if size_bytes <= limit_bytes => Ok(()),
-        size_bytes => {
-            Err(Refusal::new(ErrorCode::MESSAGE_TOO_LARGE, AppendError::TooLarge { size_bytes, limit_bytes }))
-        }
-    };
+    let check_size = |size_bytes| check_batch_size(size_bytes, settings).map_err(|error| refusal(error, call.version));
     check_size(records.len())?;
     let (min_timestamp_ms, max_timestamp_ms) = settings.timestamps(wall_ms()).into_inner();
     let checks = Checks {
@@ -150,14 +144,15 @@ fn refuse(partition: &mut ProducedPartition, refusal: Refusal) {
     (partition.error_code, partition.error_message) = (refusal.code, refusal.message);
 }
 
-fn append_error(error: AppendError, version: i16) -> ErrorCode {
-    match error {
+fn refusal(error: AppendError, version: i16) -> Refusal {
+    let code = match error {
         AppendError::UnknownPartition => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
         AppendError::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
         AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
-        AppendError::OutOfOrderSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
-        AppendError::StaleProducerEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
-        AppendError::DiskFull => storage_error(version >= STORAGE_ERROR_FROM),
-        AppendError::Stopping => ErrorCode::NOT_LEADER_OR_FOLLOWER,
-    }
+        AppendError::Log(LogAppendError::OutOfOrderSequence { .. }) => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        AppendError::Log(LogAppendError::StaleProducerEpoch { .. }) => ErrorCode::INVALID_PRODUCER_EPOCH,
+        AppendError::Log(LogAppendError::DiskFull) => storage_error(version >= STORAGE_ERROR_FROM),
+        AppendError::Log(LogAppendError::Stopping) => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    };
+    Refusal::new(code, error)
 }
