@@ -1,4 +1,4 @@
-//! Object stores behind one small trait: a directory, S3 (feature `s3`), and a deterministic one in memory.
+//! Object stores behind one small trait: a directory, the clouds (feature `clouds`), and a deterministic one in memory.
 //!
 //! This is the only crate that names a cloud SDK. Real stores work on a small runtime of their own, so any executor
 //! can await them. It knows nothing of logs: keys and bodies are opaque.
@@ -12,7 +12,7 @@ mod location;
 mod memory;
 mod metrics;
 mod open;
-#[cfg(feature = "s3")]
+#[cfg(feature = "clouds")]
 mod s3;
 mod settings;
 mod store;

@@ -63,10 +63,10 @@ pub fn open(location: &Location, options: Options) -> Result<Arc<dyn Store>> {
     options.settings.check(is_s3).map_err(failed)?;
     match location {
         Location::Directory(root) => Driver::start(Directory::new(root.clone()), options),
-        #[cfg(feature = "s3")]
+        #[cfg(feature = "clouds")]
         Location::S3 { bucket, prefix } => Driver::start(crate::s3::Bucket::new(bucket, prefix, &options), options),
-        #[cfg(not(feature = "s3"))]
-        Location::S3 { .. } => Err(Failure::invalid("this build lacks S3: turn on the feature `s3` of firn-store")),
+        #[cfg(not(feature = "clouds"))]
+        Location::S3 { .. } => Err(Failure::invalid("this build lacks the clouds: turn on the feature `clouds`")),
     }
     .map_err(failed)
 }

@@ -50,7 +50,7 @@ impl Watchdog {
     }
 
     /// For an attempt of several requests, whose first is not of the operation's own kind.
-    #[cfg(feature = "s3")]
+    #[cfg(feature = "clouds")]
     pub fn begin_with(&self, first: Operation) {
         self.progress().operation = first;
     }
