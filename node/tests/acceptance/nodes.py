@@ -48,7 +48,7 @@ class Node:
         self.admin = f"http://127.0.0.1:{self.port + 1}"
         self.pulsar = f"pulsar://127.0.0.1:{self.port + (2 if kind == 'firn' else 0)}"
         self.remote_url = f"file://{self.remote}"
-        self.minio = None  # The server and the name of its bucket, if `remote_url` names one.
+        self.bucket = None  # One of those in buckets.py, if `remote_url` names it.
         self.extra = []  # Further flags for firn, or KEY=VALUE settings for a peer.
         self.env = {"AWS_EC2_METADATA_DISABLED": "true"}
         self.process = None
@@ -62,11 +62,15 @@ class Node:
                 "--set", "disk.eviction.threshold=1",  # Local copies stay, however full the disk of this machine is.
                 *self.extra]
 
+    def use(self, bucket):
+        self.bucket, self.remote_url = bucket, bucket.url
+        self.env |= bucket.environment(bucket.endpoint)
+        return self
+
     def remote_objects(self):
         """The size of each object in the node's store, by key."""
-        if self.minio:
-            server, bucket = self.minio
-            return {key: each["Size"] for key, each in server.objects(bucket).items()}
+        if self.bucket:
+            return self.bucket.sizes()
         sizes = {}
         for folder, _, names in os.walk(self.remote):
             for path in (Path(folder, name) for name in names):
@@ -75,10 +79,7 @@ class Node:
         return sizes
 
     def remote_object(self, key):
-        if self.minio:
-            server, bucket = self.minio
-            return server.client.get_object(Bucket=bucket, Key=key)["Body"].read()
-        return (self.remote / key).read_bytes()
+        return self.bucket.read(key) if self.bucket else (self.remote / key).read_bytes()
 
     def ready(self):
         assert self.process.poll() is None, (self.home / "output").read_text()[-2000:]

@@ -12,7 +12,7 @@ import test_tiered_log
 from kafka_clients import MIB, TIERED, Broker, noise, result, values_of
 from nodes import eventually
 from pulsar_clients import connect, join
-from test_minio import LARGE, bucket, minio, use_minio  # noqa: F401
+from test_minio import LARGE, minio  # noqa: F401
 
 pytestmark = pytest.mark.firn_only("Kafka leaves compression and encryption to its plug-ins")
 
@@ -35,7 +35,7 @@ def start(request, new_node):
     """`start(*flags)` is a broker whose node has a key ring, unless `encrypts` is false."""
     node, brokers = new_node("kafka"), []
     if request.param == "minio":
-        use_minio(node, request.getfixturevalue("minio"), request.getfixturevalue("bucket"))
+        node.use(request.getfixturevalue("minio"))
     rotate(node)
 
     def start(*flags, encrypts=True):
