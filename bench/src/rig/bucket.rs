@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use firn_sim_bucket::{Distance, Kind, SimBucket};
+use firn_sim_bucket::{Distance, Faults, Kind, SimBucket};
 use firn_store::S3Access;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rustix::process::{Pid, setpriority_process};
@@ -48,6 +48,16 @@ impl Bucket {
         self.server.set_distance(Distance { first_byte: Duration::from_millis(first_byte_ms), ..Distance::S3 });
     }
 
+    /// Stalls that share of the requests, drawn at random, while `work` runs. Also returns how many it stalled.
+    pub fn stalling<T>(&self, share: f64, length: Duration, work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {
+        let earlier_stalls = self.server.faults_injected();
+        let faults = Faults { seed: fastrand::u64(..), stall: share, stall_for: Some(length), ..Faults::default() };
+        self.server.set_faults(faults);
+        let outcome = work();
+        self.server.set_faults(Faults::default());
+        Ok((outcome?, self.server.faults_injected() - earlier_stalls))
+    }
+
     /// Moves the bucket to `cores` for good, and behind whatever else runs there: a real one takes none of the
     /// machine's time.
     pub fn step_aside(&self, cores: &[usize]) -> Result<()> {
@@ -83,8 +93,22 @@ impl Bucket {
         })
     }
 
+    pub fn gets(&self) -> u64 {
+        self.server.usage(Kind::Get).requests
+    }
+
     pub fn segments(&self) -> u64 {
-        self.server.objects().keys().filter(|key| key.ends_with(".log")).count() as u64
+        self.segment_keys().count() as u64
+    }
+
+    /// How many segments have `text` in their first MiB.
+    pub fn segments_showing(&self, text: &[u8]) -> u64 {
+        let bodies = self.segment_keys().filter_map(|key| self.server.object(&key));
+        bodies.filter(|body| body.windows(text.len()).take(MIB as usize).any(|window| window == text)).count() as u64
+    }
+
+    fn segment_keys(&self) -> impl Iterator<Item = String> {
+        self.server.objects().into_keys().filter(|key| key.ends_with(".log"))
     }
 
     /// The MB/s at which 24 parallel ranged GETs of 4 MiB read every segment, through the store that the node uses.

@@ -185,8 +185,8 @@ impl Loadgen {
     }
 
     /// Writes `records` of 1 KiB as fast as they go.
-    pub fn fill(rig: &Rig, server: &Server, topic: &str, records: u64) -> Result<()> {
-        Self::new(rig, server, "bulk", topic, &[]).set("warmup", "0s").set("records", records).run().map(drop)
+    pub fn fill(rig: &Rig, server: &Server, topic: &str, records: u64) -> Self {
+        Self::new(rig, server, "bulk", topic, &[]).set("warmup", "0s").set("records", records)
     }
 
     pub fn set(mut self, key: &str, value: impl Display) -> Self {

@@ -77,6 +77,16 @@ impl Rig {
         eprintln!("[{}:{:02}] {text}", seconds / 60, seconds % 60);
     }
 
+    /// Makes a key ring, or adds a key to it, and returns the flag that has a node encrypt with it.
+    pub fn encryption_flag(&self) -> Result<String> {
+        let path = self.scratch.path().join("keyring");
+        child::Child::output(
+            "firn keys",
+            child::command(&self.firn, &[]).args(["keys", "new", "--keyring"]).arg(&path),
+        )?;
+        Ok(format!("--set=remote.encryption.keyring={}", path.display()))
+    }
+
     fn directory(&self) -> Result<TempDir> {
         Ok(tempfile::tempdir_in(self.scratch.path())?)
     }

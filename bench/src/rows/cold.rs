@@ -6,41 +6,35 @@ use crate::Result;
 use crate::report::{Limit, Row, Section, Series, figure};
 use crate::rig::{Bucket, Loadgen, MIB, Rig, Server, Workload, core_list, wait};
 
-const TOPIC: &str = "cold";
-const DISTANCES_MS: [u64; 2] = [20, 150];
+pub const TOPIC: &str = "cold";
+pub const NEAR_MS: u64 = 20;
+const DISTANCES_MS: [u64; 2] = [NEAR_MS, 150];
 const SEGMENT_MIB: u64 = 128;
 const RECORDS_PER_MIB: u64 = 1024;
 const COLD_MB_PER_SECOND: f64 = 100.0;
 
 pub struct ColdLog {
     // Stopped before its bucket.
-    server: Server,
-    bucket: Bucket,
+    pub server: Server,
+    pub bucket: Bucket,
     /// The offsets before this have no local copy.
-    end: u64,
+    pub end: u64,
 }
 
 impl ColdLog {
     /// The log in `place`, which is written if this is the first row to need it.
     pub fn once<'a>(place: &'a mut Option<Self>, rig: &Rig) -> Result<&'a mut Self> {
-        let log = place.take().map_or_else(|| Self::write(rig), Ok)?;
+        let log = place.take().map_or_else(|| Self::write(rig, &[]), Ok)?;
         Ok(place.insert(log))
     }
 
-    fn write(rig: &Rig) -> Result<Self> {
+    /// A log that a node with these flags has offloaded.
+    pub fn write(rig: &Rig, flags: &[&str]) -> Result<Self> {
         let bucket = Bucket::start(rig)?;
-        let server = Server::firn(rig, &[], Some(&bucket))?;
-        let mut broker = server.broker()?;
-        let segment_bytes = (SEGMENT_MIB * MIB).to_string();
-        let settings =
-            [("remote.storage.enable", "true"), ("segment.bytes", &segment_bytes), ("local.retention.bytes", "1")];
-        broker.create_topic(TOPIC, 1, &settings)?;
-        // With their framing these records fill the segments, and start one more that stays open.
-        let records = rig.effort.cold_mib * RECORDS_PER_MIB;
-        Loadgen::fill(rig, &server, TOPIC, records)?;
-        let end = wait::until("offload and eviction", 100, || {
-            Ok(Some(broker.first_local_offset(TOPIC)?).filter(|end| records - end < SEGMENT_MIB * RECORDS_PER_MIB / 2))
-        })?;
+        let server = Server::firn(rig, flags, Some(&bucket))?;
+        let records = create_topic(&server, rig.effort.cold_mib, &[("remote.storage.enable", "true")])?;
+        Loadgen::fill(rig, &server, TOPIC, records).run()?;
+        let end = await_eviction(&server, records)?;
         Ok(Self { server, bucket, end })
     }
 
@@ -75,7 +69,7 @@ impl ColdLog {
     }
 
     /// Restarts the node and reads up to `end`. Returns the MB/s and the bytes.
-    fn read(&mut self, rig: &Rig, flags: &[&str], end: u64) -> Result<(f64, u64)> {
+    pub fn read(&mut self, rig: &Rig, flags: &[&str], end: u64) -> Result<(f64, u64)> {
         self.server.restart(rig, flags)?;
         let before = self.server.metrics()?;
         self.bucket.reset_usage();
@@ -121,7 +115,7 @@ impl ColdLog {
     pub fn isolation(&mut self, rig: &Rig) -> Result<Vec<Row>> {
         let (own, others) =
             rig.cores.split_at_checked(1).filter(|(_, others)| !others.is_empty()).ok_or("it needs two cores")?;
-        self.bucket.set_distance_ms(DISTANCES_MS[0]);
+        self.bucket.set_distance_ms(NEAR_MS);
         self.bucket.step_aside(others)?;
         self.server.restart(rig, &["--cores", &core_list(own), "--helper-cores", &core_list(others)])?;
         let (server, steady) = (&self.server, Workload::STEADY);
@@ -174,4 +168,20 @@ impl ColdLog {
         let row = Row::new(Section::Reads, "steady producer beside cold reads and offload: p99", disturbed);
         Ok(vec![row.target(Limit::AtMost(1.5 * alone.median()), "1.5 times").beside("alone", alone).note(note)])
     }
+}
+
+/// Returns how many records, with their framing, fill `size_mib` of segments and start one more that stays open.
+pub fn create_topic(server: &Server, size_mib: u64, settings: &[(&str, &str)]) -> Result<u64> {
+    let segment_bytes = (SEGMENT_MIB * MIB).to_string();
+    let sizes = [("segment.bytes", segment_bytes.as_str()), ("local.retention.bytes", "1")];
+    server.broker()?.create_topic(TOPIC, 1, &[&sizes, settings].concat())?;
+    Ok(size_mib * RECORDS_PER_MIB)
+}
+
+/// Waits until only the open segment is on the disk, and returns where it starts.
+pub fn await_eviction(server: &Server, records: u64) -> Result<u64> {
+    let mut broker = server.broker()?;
+    wait::until("offload and eviction", 100, || {
+        Ok(Some(broker.first_local_offset(TOPIC)?).filter(|end| records - end < SEGMENT_MIB * RECORDS_PER_MIB / 2))
+    })
 }

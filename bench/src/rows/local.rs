@@ -9,7 +9,7 @@ const TOPIC: &str = "local";
 pub fn measure(rig: &Rig, device: &Device) -> Result<Vec<Row>> {
     let mut server = Server::firn(rig, &[], None)?;
     server.broker()?.create_topic(TOPIC, 1, &[])?;
-    Loadgen::fill(rig, &server, TOPIC, rig.effort.local_mib * 1024)?;
+    Loadgen::fill(rig, &server, TOPIC, rig.effort.local_mib * 1024).run()?;
     let [mut reader, mut client_cores, mut server_cores] = ["MB/s", "", ""].map(Series::new);
     for _ in 0..rig.effort.repetitions {
         // The node reads past the page cache, so a restart leaves nothing cached.

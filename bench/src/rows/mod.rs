@@ -1,12 +1,15 @@
 //! What is measured, and against which targets.
 
 mod cold;
+mod crowd;
+mod encrypted;
 mod growth;
 mod idle;
 mod local;
 mod segments;
 mod shared;
 mod side_by_side;
+mod stalls;
 mod targets;
 
 use self::cold::ColdLog;
@@ -43,6 +46,10 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     let mut cold_log = None;
     take(Section::Reads, Part::Cold, &mut || ColdLog::once(&mut cold_log, rig)?.sequential(rig));
     take(Section::Reads, Part::FirstRecord, &mut || ColdLog::once(&mut cold_log, rig)?.first_record(rig));
+    take(Section::Reads, Part::Encrypted, &mut || encrypted::measure(rig, ColdLog::once(&mut cold_log, rig)?));
+    take(Section::Reads, Part::Stalls, &mut || stalls::measure(rig, ColdLog::once(&mut cold_log, rig)?));
+    take(Section::Reads, Part::Crowd, &mut || crowd::measure(rig, ColdLog::once(&mut cold_log, rig)?));
+    // Last, as it moves the bucket aside for good.
     take(Section::Reads, Part::Isolation, &mut || ColdLog::once(&mut cold_log, rig)?.isolation(rig));
     drop(cold_log);
     if let Some(device) = &device {
