@@ -186,7 +186,8 @@ impl Loadgen {
 
     /// Writes `records` of 1 KiB as fast as they go.
     pub fn fill(rig: &Rig, server: &Server, topic: &str, records: u64) -> Self {
-        Self::new(rig, server, "bulk", topic, &[]).set("warmup", "0s").set("records", records)
+        // The built-in's own duration would cut a slow node's log short.
+        Self::new(rig, server, "bulk", topic, &[]).set("warmup", "0s").set("duration", "1h").set("records", records)
     }
 
     pub fn set(mut self, key: &str, value: impl Display) -> Self {
