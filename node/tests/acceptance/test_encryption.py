@@ -1,7 +1,9 @@
-"""Compression and encryption, in a directory and on a real S3 server."""
+"""Compression and encryption, in a directory and on emulators of the three clouds."""
 
 import json
+import re
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 import requests
@@ -9,10 +11,11 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 import test_tiered_log
+from buckets import BUCKETS
 from kafka_clients import MIB, TIERED, Broker, noise, result, values_of
 from nodes import eventually
 from pulsar_clients import connect, join
-from test_minio import LARGE, minio  # noqa: F401
+from test_minio import LARGE
 
 pytestmark = pytest.mark.firn_only("Kafka leaves compression and encryption to its plug-ins")
 
@@ -30,12 +33,18 @@ def await_log(node, text, count=1):
     eventually(lambda: (node.home / "output").read_text().count(text) >= count, what=f"the node to log {text!r}")
 
 
-@pytest.fixture(params=["directory", "minio"])
-def start(request, new_node):
+@pytest.fixture(params=["file", *BUCKETS])
+def bucket(request, tmp_path):
+    with BUCKETS[request.param](tmp_path) if request.param in BUCKETS else nullcontext() as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def start(new_node, bucket):
     """`start(*flags)` is a broker whose node has a key ring, unless `encrypts` is false."""
     node, brokers = new_node("kafka"), []
-    if request.param == "minio":
-        node.use(request.getfixturevalue("minio"))
+    if bucket:
+        node.use(bucket)
     rotate(node)
 
     def start(*flags, encrypts=True):
@@ -59,6 +68,7 @@ def test_order_history_takes_a_third_of_its_local_size(start, topic):
     local, stored = (int(metrics[f"firn_offload_{name}_total"]) for name in ("bytes", "stored_bytes"))
     assert local > 40 * MIB
     assert stored <= broker.remote_bytes(topic) <= local / 3
+    print(f"{broker.remote_bytes(topic)} bytes in the bucket for {local} on the disk")
 
 
 @pytest.mark.parametrize("encrypts", [True, False], ids=["encrypted", "control"])
@@ -82,7 +92,7 @@ def test_the_bucket_shows_no_record_group_or_subscription(start, topic, encrypts
     assert [text for text in texts if any(text.encode() in each for each in objects)] == ([] if encrypts else texts)
 
 
-def test_large_segments_are_compressed_and_encrypted_in_parts(start, topic):
+def test_large_segments_are_compressed_and_encrypted_in_parts_and_go_with_their_topic(start, topic):
     broker = start(*ZSTD)
     broker.create(topic, LARGE)
     values = broker.write(topic, [value + bytes(50_000) for value in noise(450, 50_000)])
@@ -91,7 +101,13 @@ def test_large_segments_are_compressed_and_encrypted_in_parts(start, topic):
     assert 16 * MIB < broker.remote_bytes(topic) < 24 * MIB
     assert values_of(broker.read(topic)) == values
 
+    # Whatever a store stages parts in must go too, under any name.
+    broker.delete(topic)
+    eventually(lambda: all(re.search("(^|/)(owner$|metadata/|.firn-store/locks/)", key) for key in broker.node.remote_objects()),
+               what="only the node's own objects to be left")
 
+
+@pytest.mark.parametrize("bucket", ["file", "s3"], indirect=True)
 def test_a_missing_key_is_named_and_blocks_only_its_own_segments_until_it_is_back(start, topic):
     values = start(encrypts=False).fill_both_tiers(topic)
     broker = start(*ZSTD)

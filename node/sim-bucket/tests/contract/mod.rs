@@ -19,6 +19,8 @@ pub fn check(store: &dyn Store) {
         abandoned_uploads_are_found_by_their_key_and_removed(store).await;
         listings_follow_byte_order_and_plain_prefixes(store).await;
         listings_and_deletes_go_past_one_page(store).await;
+        the_names_of_topics_stay_apart_and_in_byte_order(store).await;
+        writes_take_effect_once_though_a_reply_is_lost(store).await;
     });
 }
 
@@ -198,4 +200,46 @@ async fn listings_and_deletes_go_past_one_page(store: &dyn Store) {
     store.delete(&[]).await.unwrap();
     store.delete(&all[1..]).await.unwrap();
     assert_eq!(keys(store, "pages/").await, all[..1]);
+}
+
+async fn the_names_of_topics_stay_apart_and_in_byte_order(store: &dyn Store) {
+    let longest = "z".repeat(255);
+    let names = ["--1", "...-1", ".a-1", "A-1", "Z-1", "__a.b_3D._C3_B6-1", "a-1", "a.-1", "a_2Fb-1", &longest];
+    let all = names.map(|name| format!("names/{name}/0/head"));
+    try_join_all(all.iter().map(|key| store.put(key, text(key), Condition::Absent))).await.unwrap();
+    assert_eq!(keys(store, "names/").await, all);
+    for key in &all {
+        assert_eq!(store.get(key).await.unwrap().body, key);
+        assert_eq!(keys(store, key.trim_end_matches("0/head")).await, [key.as_str()]);
+    }
+    store.delete(&all).await.unwrap();
+    assert_eq!(keys(store, "names/").await, all[..0]);
+}
+
+/// In `.ci/store-contract`, a proxy drops the first reply to each write in this folder, once the server has acted on it.
+async fn writes_take_effect_once_though_a_reply_is_lost(store: &dyn Store) {
+    let (head, big) = ("lost-reply/head", "lost-reply/big");
+    let mut condition = Condition::Absent;
+    for body in ["one", "two"] {
+        let put = store.put(head, text(body), condition).await.map_err(|error| error.kind);
+        let object = store.get(head).await.unwrap();
+        assert_eq!(object.body, body);
+        assert!(put == Err(ErrorKind::Conflict) || put.as_ref() == Ok(&object.version), "{put:?}");
+        condition = Condition::Matches(object.version);
+    }
+    store.put(head, text("three"), Condition::None).await.unwrap();
+    assert_eq!(store.get(head).await.unwrap().body, "three");
+
+    let (upload, body) = (store.begin_upload(big).await.unwrap(), noise(3, MIN_PART_BYTES + 100));
+    let first = store.put_part(&upload, 1, vec![body.slice(..MIN_PART_BYTES)]).await.unwrap();
+    let second = store.put_part(&upload, 2, vec![body.slice(MIN_PART_BYTES..)]).await.unwrap();
+    store.complete_upload(&upload, vec![first, second]).await.unwrap();
+    for stray in store.list_uploads(big).await.unwrap() {
+        assert_ne!(stray, upload);
+        store.abort_upload(&stray).await.unwrap();
+    }
+    assert!(store.get(big).await.unwrap().body == body);
+
+    store.delete(&[head, big].map(str::to_owned)).await.unwrap();
+    assert_eq!((keys(store, "lost-reply/").await, store.list_uploads(big).await), (vec![], Ok(vec![])));
 }
