@@ -31,4 +31,8 @@ pub enum Bucket {
     Directory(String),
     /// The endpoint and the region are `None` if the SDK is left to find them.
     S3 { name: String, endpoint: Option<String>, region: Option<String> },
+    /// A bucket of Google Cloud Storage.
+    Gcs { name: String },
+    /// A container of Azure Blob Storage.
+    Azure { name: String },
 }

@@ -71,6 +71,8 @@ pub(super) fn show(layer: &Layer, bucket: &Bucket) -> Option<Value> {
     let place = match bucket {
         Bucket::Directory(url) => vec![(DRIVER, "filesystem"), (DIRECTORY, url)],
         Bucket::S3 { name, .. } => vec![(DRIVER, "aws-s3"), (BUCKETS[0], name), (BUCKETS[1], name)],
+        Bucket::Gcs { name } => vec![(DRIVER, "google-cloud-storage"), (BUCKETS[1], name), (BUCKETS[2], name)],
+        Bucket::Azure { name } => vec![(DRIVER, "azureblob"), (BUCKETS[1], name)],
     };
     policies.extend(place.into_iter().map(|(field, text)| (field.to_owned(), json!(text))));
     Some(policies.into())
@@ -96,6 +98,8 @@ fn check_place(policies: &Map<String, Value>, bucket: &Bucket) -> Outcome<()> {
         Bucket::S3 { name, endpoint, region } => {
             (&["aws-s3", "S3"], Some(name), endpoint.as_ref(), region.as_ref(), None)
         }
+        Bucket::Gcs { name } => (&["google-cloud-storage"], Some(name), None, None, None),
+        Bucket::Azure { name } => (&["azureblob"], Some(name), None, None, None),
     };
     let is = |own: Option<&String>, text: &str| {
         own.is_some_and(|own| own.trim_end_matches('/') == text.trim_end_matches('/'))
