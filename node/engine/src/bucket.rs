@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use firn_catalog::{TABLE, encode_table};
-use firn_io::{Class, Signal, Stopped, off_shard, sleep, spawn_in, timeout};
+use firn_io::{Class, Moment, Permits, Signal, Stopped, now, off_shard, sleep, spawn_in, timeout};
 use firn_log::{Records, Table};
 use firn_store::Store;
 use firn_tier::{PrefixError, check_prefix, put_metadata};
@@ -14,9 +14,29 @@ use crate::engine::Engine;
 
 const OWNER_CHECK: Duration = Duration::from_secs(30);
 const PROBE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a probe's outcome stands for the state of the bucket.
+const PROBE_LIFE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(1);
 /// Changes that come closer together than this share an upload.
 const CATALOG_DELAY: Duration = Duration::from_secs(1);
+
+/// The request that comes before an eviction. A shard's partitions share it.
+pub(crate) struct Probe {
+    turn: Permits,
+    /// When the last one ended, and whether it succeeded.
+    last: Cell<Option<(Moment, bool)>>,
+}
+
+impl Probe {
+    pub fn new() -> Self {
+        Self { turn: Permits::new(1), last: Cell::default() }
+    }
+
+    /// `None` if it is too old to go by.
+    pub fn outcome(&self) -> Option<bool> {
+        self.last.get().filter(|(end, _)| end.elapsed() < PROBE_LIFE).map(|(_, has_succeeded)| has_succeeded)
+    }
+}
 
 /// Whether the bucket's copy of a table is behind.
 #[derive(Default)]
@@ -81,7 +101,14 @@ impl Engine {
 
     /// Whether the bucket answers now, and the prefix is still this node's.
     pub(crate) async fn reaches_bucket(&self) -> bool {
-        matches!(timeout(PROBE_PATIENCE, check_prefix(&*self.store, self.identity.claim)).await, Some(Ok(())))
+        let _turn = self.probe.turn.acquire(1).await;
+        if let Some(has_succeeded) = self.probe.outcome() {
+            return has_succeeded;
+        }
+        let answer = timeout(PROBE_PATIENCE, check_prefix(&*self.store, self.identity.claim)).await;
+        let has_succeeded = matches!(answer, Some(Ok(())));
+        self.probe.last.set(Some((now(), has_succeeded)));
+        has_succeeded
     }
 
     pub(crate) fn prefix_failure(&self) -> Option<String> {

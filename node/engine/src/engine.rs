@@ -16,7 +16,7 @@ use futures_util::future::join_all;
 use rustc_hash::FxHashMap;
 
 use crate::attached::Slots;
-use crate::bucket::Upload;
+use crate::bucket::{Probe, Upload};
 use crate::budget::Budget;
 use crate::handle::Handle;
 use crate::hosted::Hosted;
@@ -49,6 +49,7 @@ pub struct Engine {
     pub(crate) schema_checks: Permits,
     /// The bucket has confirmed that the prefix is this node's. Nothing is written to it otherwise.
     pub(crate) owns_prefix: Cell<bool>,
+    pub(crate) probe: Probe,
     pub(crate) has_drain: Cell<bool>,
     pub(crate) is_closed: Cell<bool>,
 }

@@ -25,6 +25,10 @@ pub(crate) struct Hosted {
     pub hold: Cell<Option<Offset>>,
     /// A task is applying its retention.
     pub is_trimming: Cell<bool>,
+    /// A task is asking whether the bucket answers, so that segments may be evicted.
+    pub is_probing: Cell<bool>,
+    /// When the bucket last refused to delete something that it no longer needs.
+    pub last_refusal: Cell<Option<Moment>>,
     /// A task is bringing its remote tier up to date.
     pub is_offloading: Cell<bool>,
     /// That task is emptying the remote tier.
@@ -54,6 +58,8 @@ impl Hosted {
             intake: Cell::default(),
             hold: Cell::default(),
             is_trimming: Cell::default(),
+            is_probing: Cell::default(),
+            last_refusal: Cell::default(),
             is_offloading: Cell::default(),
             is_clearing: Cell::default(),
             is_compacting: Cell::default(),

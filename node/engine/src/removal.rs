@@ -41,8 +41,8 @@ impl Engine {
                 sleep(PREFIX_CHECK).await;
             }
             let _slot = self.offloads.acquire(1).await;
-            self.abandon_uploads(&topic).await?;
-            self.tier.purge(&folder).await
+            let abandoned = self.abandon_uploads(&topic).await;
+            abandoned.and(self.tier.purge(&folder).await)
         };
         self.insist(&topic, purge).await?;
         self.insist(&topic, async || Ok(self.log.remove_topic_folder(&folder).await?)).await?;
@@ -64,25 +64,31 @@ impl Engine {
             sleep(TASK_CHECK).await;
         }
         // The disk's space must not wait for the bucket, which an offload may be doing.
-        for id in ours() {
-            self.insist(topic, async || Ok(self.log.remove_dropped_segments(&id.folder(&topic.name)).await?)).await?;
-        }
+        let remove_segments = async || {
+            let mut outcome = Ok(());
+            for id in ours() {
+                outcome = outcome.and(self.log.remove_dropped_segments(&id.folder(&topic.name)).await);
+            }
+            Ok(outcome?)
+        };
+        self.insist(topic, remove_segments).await?;
         while partitions.iter().any(|hosted| hosted.is_offloading.get()) {
             sleep(TASK_CHECK).await;
         }
         Ok(())
     }
 
-    /// A partition whose remote state cannot be read must not hold up the rest.
+    /// A partition whose remote state cannot be read, or whose upload cannot be aborted, must not hold up the rest.
     async fn abandon_uploads(&self, topic: &Topic) -> Result<(), TierError> {
+        let mut outcome = Ok(());
         for id in topic.partition_ids() {
             let folder = id.folder(&topic.name);
             let directory = self.log.directory_of(&folder);
             if let Ok(remote) = self.tier.open(id, folder, directory).await {
-                remote.abandon().await?;
+                outcome = outcome.and(remote.abandon().await);
             }
         }
-        Ok(())
+        outcome
     }
 
     async fn insist(&self, topic: &Topic, attempt: impl AsyncFn() -> Result<(), TierError>) -> Result<(), Stopped> {

@@ -4,6 +4,7 @@ mod admin;
 mod bucket_faults;
 mod crashes;
 mod demo;
+mod disk_space;
 mod drain;
 mod keys;
 mod lifecycle;

@@ -21,6 +21,8 @@ pub struct RemoteLog {
     pub(crate) directory: PathBuf,
     /// Set once a swap has been lost.
     pub(crate) fenced: OnceCell<TierError>,
+    /// How many entries at the front of the garbage a sweep has failed on. Only tidying spends time on them again.
+    pub(crate) refused: Cell<usize>,
     /// Never ahead of the local disk.
     state: RefCell<Rc<State>>,
     /// The head's links, summed up.
@@ -32,7 +34,18 @@ impl RemoteLog {
     pub(crate) fn new(tier: Rc<Tier>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<Self> {
         let (total, state) = (Cell::new(Link::sum(&state.head.links)), RefCell::new(Rc::new(state)));
         let (serial, fenced) = (Cell::new(tier.next_serial()), OnceCell::new());
-        Rc::new_cyclic(|this| Self { tier, serial, id, folder, directory, fenced, state, total, this: this.clone() })
+        Rc::new_cyclic(|this| Self {
+            tier,
+            serial,
+            id,
+            folder,
+            directory,
+            fenced,
+            refused: Cell::new(0),
+            state,
+            total,
+            this: this.clone(),
+        })
     }
 
     /// What the head holds, from its log start on. The head is committed in the bucket and durable on the local disk.

@@ -13,6 +13,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Identity, Options, StartError};
 use crate::attached;
+use crate::bucket::Probe;
 use crate::engine::Engine;
 use crate::handle::{Handle, Resident};
 use crate::hosted::Hosted;
@@ -203,6 +204,7 @@ async fn open_shard(
         searches: Permits::new(SEARCHES),
         schema_checks: Permits::new(1),
         owns_prefix: Cell::new(false),
+        probe: Probe::new(),
         has_drain: Cell::new(false),
         is_closed: Cell::new(false),
     };

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use firn_io::{Class, random_u64, sleep, spawn_in, wall_ms};
+use firn_io::{Class, now, random_u64, sleep, spawn_in, wall_ms};
 use firn_records::Offset;
 use firn_tier::TierError;
 
@@ -51,7 +51,8 @@ impl Engine {
         } else if expires {
             Some(Step::Expire)
         } else {
-            hosted.remote.needs_tidying().then_some(Step::Tidy)
+            let is_resting = hosted.last_refusal.get().is_some_and(|last| last.elapsed() < LONGEST_BACKOFF);
+            (hosted.remote.is_undecided() || (hosted.remote.needs_tidying() && !is_resting)).then_some(Step::Tidy)
         }
     }
 
@@ -94,7 +95,14 @@ impl Engine {
         let _slot = self.offloads.acquire(1).await;
         match self.next_remote_step(hosted, failures, wall_ms()) {
             None => {}
-            Some(Step::Tidy) => hosted.remote.tidy().await?,
+            Some(Step::Tidy) => match hosted.remote.tidy().await {
+                // The task ends instead of backing off, or the next offload would wait for the pause.
+                Err(error @ TierError::Unavailable(_)) if !hosted.remote.is_undecided() => {
+                    hosted.complain(format_args!("cannot clean up in the bucket, and will keep trying: {error}"));
+                    hosted.last_refusal.set(Some(now()));
+                }
+                outcome => outcome?,
+            },
             Some(Step::Expire) => {
                 let start = hosted.local.bounds().start;
                 // Or a crash could bring back a start whose records are gone.

@@ -114,8 +114,24 @@ impl Engine {
         hosted.is_trimming.set(false);
     }
 
+    /// Whether the bucket has just answered. If not it is asked by another task, which expiry does not wait for.
+    fn bucket_allows_eviction(self: &Rc<Self>, hosted: &Rc<Hosted>) -> bool {
+        let outcome = self.probe.outcome();
+        if outcome.is_none() && !hosted.is_probing.replace(true) {
+            let (this, hosted) = (self.clone(), hosted.clone());
+            spawn_in(Class::Background, async move {
+                let is_reached = this.reaches_bucket().await;
+                hosted.is_probing.set(false);
+                if is_reached {
+                    this.tend(&hosted, wall_ms());
+                }
+            });
+        }
+        outcome == Some(true)
+    }
+
     /// Returns whether anything went.
-    async fn trim(&self, hosted: &Hosted) -> bool {
+    async fn trim(self: &Rc<Self>, hosted: &Rc<Hosted>) -> bool {
         let now_ms = wall_ms();
         let expired = unheld(hosted, self.expiry(hosted, now_ms).await).await;
         let (overtaken, forsaken) = (overtaken(hosted), forsaken(hosted));
@@ -130,6 +146,9 @@ impl Engine {
         // and on `evictable_end`.
         let local = evicted.min(hosted.remote_end());
         let before = hosted.local.bounds();
+        // While the bucket is down, local copies are the only ones that can be read.
+        let waits = local > before.local.max(start) && !self.bucket_allows_eviction(hosted);
+        let local = if waits { before.local } else { local };
         let has_surplus = start > before.start || local > before.local || overtaken.is_some_and(|end| end <= start);
         let is_due = has_surplus && !self.is_closed.get() && !hosted.is_deleted.get();
         if is_due && let Err(error) = self.log.trim(&hosted.local, start.max(before.start), local).await {

@@ -6,7 +6,7 @@ use firn_catalog::Change;
 use firn_engine::{OrderError, Query, Read, ReadError};
 use firn_io::{sleep, wall_ms};
 use firn_records::{Offset, PartitionId};
-use firn_store::Store;
+use firn_store::{ErrorKind, Operation, Store, Verdict};
 use futures_lite::future::zip;
 
 use crate::rig::{EVICTING, Machine, Rig};
@@ -114,6 +114,57 @@ fn a_topic_that_is_deleted_in_an_outage_frees_the_disk_at_once_and_the_bucket_la
         rig.settled(reborn).await;
         assert_eq!((machine.remains("orders").await, rig.metric("firn_deleted_topics")), ((0, 0), 0));
         assert_eq!(rig.read_all(reborn).await, 0..2);
+    });
+}
+
+#[test]
+fn one_odd_segment_blocks_no_other_deletion_and_is_not_forgotten() {
+    let machine = Machine::new(6);
+    machine.run(1, async |rig| {
+        let partitions = rig.create("orders", 2, &[EVICTING[0], EVICTING[1], ("retention.ms", "60s")]).await;
+        let odd = format!("/0/{:020}-", 0);
+        machine.store.set_hook(move |call| {
+            let is_odd = call.operation == Operation::Delete && call.key.contains(&odd);
+            std::future::ready(if is_odd { Verdict::Fail(ErrorKind::Denied) } else { Verdict::Proceed })
+        });
+        for first in [0, 30] {
+            for &partition in &partitions {
+                rig.append(partition, first..first + 30).await;
+            }
+            sleep(Duration::from_secs(70)).await;
+            for &partition in &partitions {
+                assert_eq!(rig.settled(partition).await, (first + 30, first + 30, None));
+            }
+            assert_eq!(machine.objects(".log").await, 1);
+        }
+        let other = rig.create("other", 1, &EVICTING).await[0];
+        rig.append(other, 0..5).await;
+        rig.append(partitions[0], 60..75).await;
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(rig.offset(partitions[0], Query::LastOffloaded).await, Some(69));
+
+        rig.change(Change::Delete(partitions[0].topic)).await;
+        rig.change(Change::Delete(other.topic)).await;
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!((machine.remains("orders").await.1, rig.metric("firn_deleted_topics")), (3, 1));
+        machine.store.clear_hook();
+        sleep(Duration::from_secs(20)).await;
+        assert_eq!((machine.remains("orders").await, rig.metric("firn_deleted_topics")), ((0, 0), 0));
+    });
+}
+
+#[test]
+fn segments_with_odd_timestamps_expire_from_both_tiers() {
+    let machine = Machine::new(7);
+    machine.run(1, async |rig| {
+        let partition = rig.create("orders", 1, &[EVICTING[0], EVICTING[1], ("retention.ms", "60s")]).await[0];
+        for offset in 0..45 {
+            rig.append_at(partition, offset, [-1, i64::MAX, 0, -2, wall_ms()][offset as usize / 10]).await;
+        }
+        assert_eq!(rig.settled(partition).await, (0, 40, Some(39)));
+        sleep(Duration::from_secs(3700)).await;
+        assert_eq!(rig.settled(partition).await, (45, 45, None));
+        assert_eq!((machine.objects(".log").await, machine.files(".log")), (0, 0));
     });
 }
 

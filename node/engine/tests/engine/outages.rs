@@ -124,6 +124,52 @@ fn ten_minutes_of_outage_under_load_and_expiry_lose_nothing_and_leave_no_orphan(
 }
 
 #[test]
+fn eviction_waits_while_the_bucket_is_down_or_silent_and_expiry_does_not() {
+    for is_silent in [false, true] {
+        let machine = Machine::new(6);
+        machine.run(1, async |rig| {
+            let kept = rig.create("kept", 1, &[EVICTING[0], ("local.retention.ms", "60s")]).await[0];
+            let settings = [EVICTING[0], ("local.retention.ms", "60s"), ("retention.ms", "90s")];
+            let expiring = rig.create("expiring", 1, &settings).await[0];
+            join(rig.append(kept, 0..15), rig.append(expiring, 0..15)).await;
+            assert_eq!(rig.settled(kept).await, (0, 0, Some(9)));
+            machine.store.set_hook(move |_| async move {
+                pass(if is_silent { 30 } else { 0 }).await;
+                Verdict::Fail(ErrorKind::Unavailable)
+            });
+            pass(73).await;
+            assert_eq!(rig.offset(expiring, Query::Start).await, Some(15));
+            assert_eq!((rig.settled(kept).await.1, rig.read_all(kept).await), (0, 0..15));
+            machine.set_outage(false);
+            pass(30).await;
+            assert_eq!(rig.settled(kept).await, (0, 15, Some(14)));
+        });
+    }
+}
+
+#[test]
+fn evictions_share_one_request_and_a_quiet_node_makes_none_for_them() {
+    let machine = Machine::new(7);
+    machine.run(1, async |rig| {
+        let partitions = rig.create("orders", 8, &EVICTING[..1]).await;
+        join_all(partitions.iter().map(|&partition| rig.append(partition, 0..15))).await;
+        rig.settled(partitions[0]).await;
+        machine.store.reset_usage();
+        rig.alter(partitions[0], &EVICTING[1..]).await;
+        sleep(Duration::from_millis(1100)).await;
+        for &partition in &partitions {
+            assert_eq!(rig.offset(partition, Query::Local).await, Some(10));
+        }
+        // The other is for the catalog's copy.
+        assert!(machine.store.usage(Operation::Get).requests <= 2);
+        pass(5).await;
+        machine.store.reset_usage();
+        pass(300).await;
+        assert_eq!(machine.store.total_usage().requests, 10, "the owner's check, twice a minute");
+    });
+}
+
+#[test]
 fn uploads_that_were_never_committed_do_not_count_towards_retention() {
     let machine = Machine::new(2);
     machine.run(1, async |rig| {

@@ -17,19 +17,22 @@ impl Machine {
 
 #[test]
 fn size_retention_counts_a_segment_in_both_tiers_once() {
-    let machine = Machine::new(1);
-    machine.run(1, async |rig| {
-        let settings =
-            [("remote.storage.enable", "true"), ("retention.bytes", "50000"), ("local.retention.bytes", "30000")];
-        let partition = rig.create("orders", 1, &settings).await[0];
-        rig.append(partition, 0..25).await;
-        assert_eq!(rig.settled(partition).await, (0, 10, Some(19)));
-        rig.append(partition, 25..55).await;
-        assert_eq!(rig.settled(partition).await, (30, 40, Some(49)));
-        assert_eq!((machine.objects(".log").await, machine.files(".log")), (2, 2));
-        assert_eq!(rig.read_all(partition).await, 30..55);
-        assert!(matches!(rig.read(partition, 29, 1).await, Err(ReadError::OutOfRange(_))));
-    });
+    for seed in 0..8 {
+        let machine = Machine::new(seed);
+        machine.run(1, async |rig| {
+            let settings =
+                [("remote.storage.enable", "true"), ("retention.bytes", "50000"), ("local.retention.bytes", "30000")];
+            let partition = rig.create("orders", 1, &settings).await[0];
+            rig.append(partition, 0..25).await;
+            assert_eq!(rig.settled(partition).await, (0, 10, Some(19)));
+            rig.append(partition, 25..55).await;
+            assert_eq!(rig.settled(partition).await, (30, 40, Some(49)));
+            // Only sealed segments have an index. The open one may have no file at all until the next checkpoint.
+            assert_eq!((machine.objects(".log").await, machine.files(".index")), (2, 1));
+            assert_eq!(rig.read_all(partition).await, 30..55);
+            assert!(matches!(rig.read(partition, 29, 1).await, Err(ReadError::OutOfRange(_))));
+        });
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ use std::net::TcpStream;
 use bytes::Bytes;
 use firn_kafka_wire::api_versions::{ApiVersion, ApiVersionsRequest};
 use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
+use firn_kafka_wire::delete_records::{DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic};
+use firn_kafka_wire::delete_topics::DeleteTopicsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
 use firn_kafka_wire::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
@@ -50,6 +52,18 @@ impl Client {
             NewTopic { name: TOPIC.into(), num_partitions, replication_factor: 1, configs, ..Default::default() };
         let reply = self.call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() }).unwrap();
         assert_eq!(reply.topics[0].error_code, ErrorCode::NONE, "{reply:?}");
+    }
+
+    pub fn delete_topic(&mut self) {
+        let reply = self.call(5, &DeleteTopicsRequest { topic_names: vec![TOPIC.into()], ..Default::default() });
+        assert_eq!(reply.unwrap().responses[0].error_code, ErrorCode::NONE);
+    }
+
+    pub fn expire_before(&mut self, partition: usize, offset: i64) {
+        let partitions = vec![DeleteRecordsPartition { partition_index: partition as i32, offset }];
+        let topics = vec![DeleteRecordsTopic { name: TOPIC.into(), partitions }];
+        let reply = self.call(2, &DeleteRecordsRequest { topics, timeout_ms: PATIENCE.as_millis() as i32 }).unwrap();
+        assert_eq!(reply.topics[0].partitions[0].error_code, ErrorCode::NONE);
     }
 
     pub fn api_versions(&mut self) -> Vec<ApiVersion> {

@@ -85,7 +85,7 @@ impl Chunk {
     }
 
     /// What encryption binds the bytes to, beside their segment.
-    fn facts(&self) -> Vec<u8> {
+    pub(super) fn facts(&self) -> Vec<u8> {
         let wide = [self.position, self.base_offset.0, self.end_offset.0, self.max_timestamp_ms as u64];
         let narrow = [self.plain_bytes, self.frame_count];
         [wide.map(u64::to_le_bytes).as_flattened(), narrow.map(u32::to_le_bytes).as_flattened(), &[self.codec]].concat()

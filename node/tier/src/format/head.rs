@@ -24,8 +24,13 @@ const COMMIT: Tag = Tag(3);
 const EPOCHS: Tag = Tag(4);
 const BOUNDS: Tag = Tag(5);
 const GARBAGE: Tag = Tag(6);
-const HEAD: Format =
-    Format { name: "head", magic: *b"FIRNHEAD", version: 1, tags: &[IDENTITY, LINKS, COMMIT, EPOCHS, BOUNDS, GARBAGE] };
+const ENCRYPTED_FROM: Tag = Tag(7);
+const HEAD: Format = Format {
+    name: "head",
+    magic: *b"FIRNHEAD",
+    version: 1,
+    tags: &[IDENTITY, LINKS, COMMIT, EPOCHS, BOUNDS, GARBAGE, ENCRYPTED_FROM],
+};
 const PAGE: Format = Format { name: "page", magic: *b"FIRNPAGE", version: 1, tags: &[IDENTITY, LINKS] };
 
 /// Objects that no head will name again, and that may still exist.
@@ -50,6 +55,8 @@ pub(crate) struct Head {
     /// Consecutive. The first is a segment, so retention needs no page to see that nothing is due.
     pub links: Vec<Link>,
     pub garbage: Vec<Garbage>,
+    /// Every segment from here on is encrypted, whatever its index says.
+    pub encrypted_from: Option<Offset>,
 }
 
 impl Head {
@@ -124,6 +131,7 @@ impl Head {
             .required(BOUNDS, &(self.log_start.0, self.next_number))
             .required(LINKS, &self.links)
             .required(GARBAGE, &self.garbage)
+            .required(ENCRYPTED_FROM, &self.encrypted_from.map(|offset| offset.0))
             .finish()
     }
 
@@ -137,7 +145,18 @@ impl Head {
         let is_sound = Link::are_consecutive(&links) && links.first().is_none_or(Link::is_segment);
         require(&HEAD, is_sound, "its segments are out of order")?;
         let (epochs, garbage) = (reader.get(EPOCHS)?, reader.get(GARBAGE)?);
-        Ok(Self { sequence, attempt, node, epochs, log_start: Offset(log_start), next_number, links, garbage })
+        let encrypted_from = reader.find::<Option<u64>>(ENCRYPTED_FROM)?.flatten().map(Offset);
+        Ok(Self {
+            sequence,
+            attempt,
+            node,
+            epochs,
+            log_start: Offset(log_start),
+            next_number,
+            links,
+            garbage,
+            encrypted_from,
+        })
     }
 }
 

@@ -52,6 +52,18 @@ impl Name {
         format!("{:020}-{}", self.base_offset.0, self.attempt)
     }
 
+    /// From the last part of any of its keys.
+    pub fn of_key(file: &str) -> Option<Self> {
+        let (stem, extension) = file.split_once('.')?;
+        let (base_offset, attempt) = stem.split_once('-')?;
+        let height = match extension {
+            "log" | "index" | "manifest" => 0,
+            _ => extension.strip_prefix("page")?.parse().ok()?,
+        };
+        let attempt = AttemptId(u128::from_str_radix(attempt, 16).ok()?.to_be_bytes());
+        Some(Self { height, base_offset: Offset(base_offset.parse().ok()?), attempt })
+    }
+
     pub fn data_key(&self, folder: &str) -> String {
         format!("{folder}/{}.log", self.stem())
     }

@@ -17,8 +17,10 @@ const WRITER: Tag = Tag(5);
 const PRODUCERS: Tag = Tag(6);
 const KEY: Tag = Tag(7);
 const ENCRYPTED_PRODUCERS: Tag = Tag(8);
+const KEY_TAG: Tag = Tag(9);
 const DATA: Format = Format { name: "remote segment", magic: *b"FIRNRLOG", version: 1, tags: &[IDENTITY] };
-const INDEX: Format = Format { name: "remote index", magic: *b"FIRNRIDX", version: 1, tags: &[IDENTITY, CHUNKS, KEY] };
+const INDEX: Format =
+    Format { name: "remote index", magic: *b"FIRNRIDX", version: 1, tags: &[IDENTITY, CHUNKS, KEY, KEY_TAG] };
 const MANIFEST: Format = Format {
     name: "manifest",
     magic: *b"FIRNMANI",
@@ -41,13 +43,35 @@ pub(crate) struct Index {
     pub chunks: Vec<Chunk>,
     /// `None` unless the segment is encrypted.
     pub key: Option<WrappedKey>,
+    /// Authenticates the list of chunks, as a search by time goes by entries whose chunks it never opens.
+    pub tag: Option<Vec<u8>>,
 }
 
 impl Index {
+    /// A data key must serve for one index only.
+    pub fn new(name: Name, chunks: Vec<Chunk>, key: Option<(&DataKey, &WrappedKey)>) -> Self {
+        let mut index = Self { name, chunks, key: key.map(|(_, wrapped)| wrapped.clone()), tag: None };
+        if let Some((key, _)) = key {
+            let facts = index.facts();
+            key.encrypt(Purpose::Index, 0, &facts, index.tag.insert(Vec::new()));
+        }
+        index
+    }
+
+    fn facts(&self) -> Vec<u8> {
+        self.chunks.iter().flat_map(Chunk::facts).collect()
+    }
+
+    pub fn is_authentic(&self, key: &DataKey) -> bool {
+        self.tag.clone().is_some_and(|mut tag| key.decrypt(Purpose::Index, 0, &self.facts(), &mut tag).is_some())
+    }
+
     pub fn encode(&self, partition: PartitionId) -> Bytes {
         let writer = INDEX.writer().required(IDENTITY, &self.name.identity(partition)).required(CHUNKS, &self.chunks);
-        match &self.key {
-            Some(key) => writer.required(KEY, key).finish(),
+        let Some(key) = &self.key else { return writer.finish() };
+        let writer = writer.required(KEY, key);
+        match &self.tag {
+            Some(tag) => writer.required(KEY_TAG, tag).finish(),
             None => writer.finish(),
         }
     }
@@ -68,7 +92,7 @@ impl Index {
         // A reader allocates a chunk's plain size before it decompresses.
         let fits = |chunk: &Chunk| u64::from(chunk.plain_bytes) <= link.summary.size_bytes + MAX_PADDING_BYTES;
         require(&INDEX, chunks.iter().all(fits), "a chunk is larger than the segment")?;
-        Ok(Self { name, chunks, key: reader.find(KEY)? })
+        Ok(Self { name, chunks, key: reader.find(KEY)?, tag: reader.find(KEY_TAG)? })
     }
 
     /// The key that opens the chunks, if they need one. The error is for a person.

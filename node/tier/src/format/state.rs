@@ -32,8 +32,9 @@ pub(crate) struct State {
     /// `None` before the first commit.
     pub version: Option<Version>,
     pub intent: Option<Intent>,
-    /// The head's garbage has been deleted. The next head leaves it out, which saves a swap.
-    pub is_swept: bool,
+    /// What a sweep has left of the head's garbage. The next head leaves out the rest, which saves a swap. The file
+    /// records only whether nothing is left, as deletes can be repeated.
+    pub unswept: Option<Vec<Garbage>>,
 }
 
 impl State {
@@ -42,7 +43,7 @@ impl State {
     }
 
     pub fn garbage(&self) -> &[Garbage] {
-        if self.is_swept { &[] } else { &self.head.garbage }
+        self.unswept.as_ref().unwrap_or(&self.head.garbage)
     }
 
     pub fn encode(&self, partition: PartitionId) -> Bytes {
@@ -51,7 +52,7 @@ impl State {
             .required(HEAD, &self.head.encode(partition).to_vec())
             .required(VERSION, &self.version.clone().map(|version| version.0))
             .required(INTENT, &self.intent)
-            .required(SWEPT, &self.is_swept)
+            .required(SWEPT, &self.unswept.as_ref().is_some_and(Vec::is_empty))
             .finish()
     }
 
@@ -61,7 +62,7 @@ impl State {
             head: Rc::new(Head::decode(&reader.get::<Vec<u8>>(HEAD)?.into(), partition)?),
             version: reader.get::<Option<String>>(VERSION)?.map(Version),
             intent: reader.get(INTENT)?,
-            is_swept: reader.get(SWEPT)?,
+            unswept: reader.get::<bool>(SWEPT)?.then(Vec::new),
         })
     }
 }

@@ -13,6 +13,7 @@ pub(crate) enum Purpose {
     Chunk = 1,
     Producers = 2,
     Metadata = 3,
+    Index = 4,
 }
 
 /// A data key as the bucket holds it.

@@ -174,16 +174,25 @@ impl RemoteLog {
     async fn read_index(&self, cache_key: Key, link: Link, reserved: Option<Lease>) -> Result<Index, TierError> {
         const ON_SHARD_BYTES: usize = 16 << 10;
         let (key, id) = (link.name().index_key(&self.folder), self.id);
+        let is_encrypted = self.head().encrypted_from.is_some_and(|from| link.summary.base_offset >= from);
+        // The inner error is a missing key, which is no fault of the bytes.
         let open = async |bytes: Bytes| {
             let is_small = bytes.len() <= ON_SHARD_BYTES;
             let decode = move || Index::decode(&bytes, id, &link);
-            if is_small { decode() } else { off_shard(decode).await }.map_err(|error| TierError::damaged(&key, error))
+            let index = if is_small { decode() } else { off_shard(decode).await };
+            let index = index.map_err(|error| TierError::damaged(&key, error))?;
+            match is_encrypted.then(|| self.data_key(&index)) {
+                None => Ok(Ok(index)),
+                Some(Ok(Some(data_key))) if index.is_authentic(&data_key) => Ok(Ok(index)),
+                Some(Ok(_)) => Err(TierError::damaged(&key, "it is not the index that was encrypted with the segment")),
+                Some(Err(error)) => Ok(Err(error)),
+            }
         };
         if let Some(index) = self.tier.disk_cache.read(cache_key, false, &open).await {
-            return Ok(index);
+            return index;
         }
         let bytes = self.measured(self.tier.store.get_range(&key, 0..link.index_bytes.into())).await?;
-        let index = open(bytes.clone()).await?;
+        let index = open(bytes.clone()).await??;
         drop(reserved);
         self.tier.disk_cache.keep(cache_key, bytes);
         Ok(index)

@@ -6,7 +6,7 @@ use firn_store::{Call, ErrorKind, Operation, Verdict};
 
 use super::rig::{CLAIM, FOLDER, ID, MIB, Rig, ring_of};
 use super::source::{sealed, sealed_from, with_producer};
-use crate::format::{AttemptId, Chunk, Index, Manifest, Name};
+use crate::format::{AttemptId, Chunk, Head, Index, Manifest, Name, State};
 use crate::metadata::decrypt_metadata;
 use crate::{Compression, KeyRing, Keys, TierError, put_metadata};
 
@@ -127,9 +127,53 @@ fn no_change_to_the_index_makes_a_chunk_or_a_key_fit_elsewhere() {
         (ID, Name { base_offset: Offset(8), ..name }),
         (ID, Name { attempt: AttemptId([9; 16]), ..name }),
     ] {
-        let moved = Index { name, chunks: Vec::new(), key: index.key.clone() };
+        let moved = Index { name, chunks: Vec::new(), key: index.key.clone(), tag: None };
         assert!(moved.data_key(id, Some(&keys)).err().unwrap().contains("does not fit"));
     }
+}
+
+#[test]
+fn an_index_that_is_edited_and_checksummed_again_is_refused() {
+    let ((rig, _), segments) = (encrypting(), sealed(&[16], VALUE_BYTES).1);
+    let edits: [fn(&mut Index); 7] = [
+        |index| index.chunks[0].max_timestamp_ms = -1,
+        |index| index.chunks[0].key = 0,
+        |index| index.chunks.swap(0, 1),
+        |index| index.chunks[0] = index.chunks[1],
+        |index| (index.chunks[0].end_offset, index.chunks[1].base_offset) = (Offset(2), Offset(2)),
+        |index| index.chunks.truncate(3),
+        |index| index.tag = None,
+    ];
+    rig.run(async {
+        let log = rig.open().await;
+        log.offload(&segments).await.unwrap();
+        let key = log.head().links[0].name().index_key(FOLDER);
+        let good = rig.store.peek(&key).unwrap();
+        for (place, edit) in edits.into_iter().enumerate() {
+            let mut index = rig.index(&log, 0);
+            edit(&mut index);
+            rig.store.insert(&key, index.encode(ID));
+            let found = rig.open().await.next_at_time(0, Offset(0)).await;
+            assert!(matches!(found, Err(TierError::Damaged(_))), "edit {place}");
+            rig.store.insert(&key, good.clone());
+        }
+        rig.assert_tidy(&log).await;
+    });
+}
+
+#[test]
+fn a_plain_segment_in_the_place_of_an_encrypted_one_is_refused() {
+    let (rig, segments) = (Rig::new(1, VALUE_BYTES), sealed(&[4, 4], VALUE_BYTES).1);
+    rig.run(async { rig.open().await.offload(&segments).await.unwrap() });
+    // The second segment's objects are what a forger would leave: plain, sound, and of the sizes that the head gives.
+    rig.run(async {
+        let log = rig.open().await;
+        let head = Head { encrypted_from: Some(Offset(8)), ..Head::clone(&log.head()) };
+        log.save(State { head: head.into(), ..State::clone(&log.state()) }).await.unwrap();
+        let log = rig.open().await;
+        rig.check(&log.read(Offset(0), 1).await.unwrap(), 0);
+        assert!(matches!(log.read(Offset(8), 1).await, Err(TierError::Damaged(text)) if text.contains("encrypted")));
+    });
 }
 
 #[test]

@@ -101,7 +101,7 @@ pub async fn plant(rig: &Rig, segment_count: u64, segment_chunks: u64) -> Rc<Rem
             let extent = firn_log::Extent { offsets: base_offset..Offset(offset), positions, max_timestamp_ms: 0 };
             chunks.push(Chunk::seal(&extent, data[position..].to_vec().into(), position as u64).unwrap().0);
         }
-        let index = Index { name, chunks, key: None }.encode(ID);
+        let index = Index::new(name, chunks, None).encode(ID);
         (link.data_bytes, link.index_bytes) = (data.len() as u64, index.len() as u32);
         link.summary.size_bytes = link.data_bytes;
         data.shrink_to_fit();

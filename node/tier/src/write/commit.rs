@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use firn_store::{Condition, ErrorKind, Version};
 
-use crate::format::{AttemptId, Garbage, Head, Intent, Name, State};
+use crate::format::{AttemptId, Garbage, Head, Intent, State};
 use crate::{RemoteLog, TierError};
 
 impl RemoteLog {
@@ -18,10 +18,15 @@ impl RemoteLog {
         self.fenced.get().is_none() && (state.intent.is_some() || !state.garbage().is_empty())
     }
 
+    /// Whether an attempt was cut short, and its outcome is not known yet.
+    pub fn is_undecided(&self) -> bool {
+        self.fenced.get().is_none() && self.state().intent.is_some()
+    }
+
     /// Finishes or undoes an attempt that was cut short, and deletes what the head has dropped.
     pub async fn tidy(&self) -> Result<(), TierError> {
         self.settle().await?;
-        self.sweep().await
+        self.sweep(0).await
     }
 
     /// The head that an attempt starts from.
@@ -53,7 +58,7 @@ impl RemoteLog {
     pub(super) async fn commit(&self, head: Head) -> Result<(), TierError> {
         let (head, version) = self.swap(head).await?;
         let (bytes, segments) = (self.size_bytes(), self.segment_count());
-        self.save(State { head: Rc::new(head), version: Some(version), intent: None, is_swept: false }).await?;
+        self.save(State { head: Rc::new(head), version: Some(version), intent: None, unswept: None }).await?;
         self.tier.metrics.offload_bytes.add(self.size_bytes().saturating_sub(bytes));
         self.tier.metrics.offload_segments.add(self.segment_count().saturating_sub(segments));
         Ok(())
@@ -89,47 +94,6 @@ impl RemoteLog {
                 return Err(failure.into());
             }
             expected = Some(object.version);
-        }
-    }
-
-    /// Deletes the committed head's garbage.
-    pub(super) async fn sweep(&self) -> Result<(), TierError> {
-        let state = self.state();
-        let garbage = state.garbage();
-        if garbage.is_empty() {
-            return Ok(());
-        }
-        // Uploads go first, or one could be completed after its object was deleted.
-        for each in garbage.iter().filter(|each| each.has_uploads) {
-            self.abort_uploads(&each.name.data_key(&self.folder)).await?;
-        }
-        let keys: Vec<String> = garbage.iter().flat_map(|each| each.name.keys(&self.folder)).collect();
-        self.tier.store.delete(&keys).await?;
-        let pages: Vec<Name> = garbage.iter().map(|each| each.name).filter(|name| !name.is_segment()).collect();
-        self.remove_local_pages(&pages).await?;
-        self.save(State { is_swept: true, ..State::clone(&state) }).await
-    }
-
-    pub(super) async fn abort_uploads(&self, key: &str) -> Result<(), TierError> {
-        for upload in self.tier.store.list_uploads(key).await? {
-            self.tier.store.abort_upload(&upload).await?;
-        }
-        Ok(())
-    }
-
-    async fn remove_local_pages(&self, pages: &[Name]) -> Result<(), TierError> {
-        if pages.is_empty() {
-            return Ok(());
-        }
-        let disk = &self.tier.disk;
-        for page in pages {
-            let path = page.page_path(&self.directory);
-            disk.remove(&path.with_added_extension("new")).await?;
-            disk.remove(&path).await?;
-        }
-        match disk.sync_directory(&Name::pages_directory(&self.directory)).await {
-            Err(error) if !error.is_missing() => Err(error.into()),
-            _ => Ok(()),
         }
     }
 }

@@ -3,11 +3,13 @@
 use firn_io::random_id;
 use firn_records::Offset;
 
-use crate::format::{AttemptId, Head, Link};
+use crate::format::{AttemptId, Garbage, Head, Link, Name};
 use crate::{RemoteLog, TierError};
 
 /// One commit drops about this many segments and pages, so that a head stays small however much expires at once.
 const DROPS_PER_COMMIT: usize = 256;
+/// Expiry waits while the bucket refuses to delete this much, which is well before offload would have to.
+const GARBAGE_LIMIT: usize = 512;
 
 impl RemoteLog {
     /// Whether the oldest segment fits in `excess_bytes`, or has nothing as new as `before_ms`.
@@ -16,7 +18,7 @@ impl RemoteLog {
     }
 
     /// Walks from the oldest segment while [`Self::may_expire`] would hold, each using up its size of the excess.
-    /// Returns the end of the last such segment, or the present start.
+    /// Returns the end of the last such segment, or the present start. A damaged page goes whole or not at all.
     pub async fn expiry_point(&self, mut excess_bytes: u64, before_ms: i64) -> Result<Offset, TierError> {
         let head = self.head();
         let mut point = head.offsets().map_or(head.log_start, |offsets| offsets.start);
@@ -28,7 +30,10 @@ impl RemoteLog {
             } else if link.is_segment() {
                 break;
             } else {
-                stack.extend(self.page(&link).await?.0.iter().rev());
+                match self.page(&link).await {
+                    Err(TierError::Damaged(_)) => break,
+                    page => stack.extend(page?.0.iter().rev()),
+                }
             }
         }
         Ok(point)
@@ -38,9 +43,9 @@ impl RemoteLog {
     /// several commits, so after a failure the start may have moved part of the way.
     pub async fn expire_before(&self, log_start: Offset) -> Result<(), TierError> {
         loop {
-            self.tidy().await?;
+            self.make_way(GARBAGE_LIMIT).await?;
             if self.head().log_start >= log_start {
-                return Ok(());
+                return self.tidy().await;
             }
             let mut head = self.draft(AttemptId(random_id()));
             self.cut(&mut head, log_start).await?;
@@ -53,8 +58,8 @@ impl RemoteLog {
     /// offloaded again. After a failure the head may begin later than the log does.
     pub async fn clear(&self, log_start: Offset) -> Result<(), TierError> {
         loop {
-            self.tidy().await?;
-            let Some(offsets) = self.offsets() else { return Ok(()) };
+            self.make_way(GARBAGE_LIMIT).await?;
+            let Some(offsets) = self.offsets() else { return self.tidy().await };
             let mut head = self.draft(AttemptId(random_id()));
             self.cut(&mut head, offsets.end).await?;
             if head.links.is_empty() {
@@ -66,19 +71,53 @@ impl RemoteLog {
     }
 
     async fn cut(&self, head: &mut Head, log_start: Offset) -> Result<(), TierError> {
+        let garbage_limit = head.garbage.len() + DROPS_PER_COMMIT;
+        // The head as it last was with a segment in front.
+        let mut sound = head.clone();
         while let Some(&oldest) = head.links.first() {
+            let has_expired = oldest.summary.end_offset <= log_start;
             if !oldest.is_segment() {
-                head.drop_first(&self.page(&oldest).await?.0);
-            } else if oldest.summary.end_offset > log_start {
+                match self.page(&oldest).await {
+                    Err(error @ TierError::Damaged(_)) if has_expired => {
+                        tracing::warn!("the segments of an expired page are found by a listing instead: {error}");
+                        head.garbage.extend(self.list_below(&oldest).await?);
+                        head.drop_first(&[]);
+                    }
+                    // The segment before it stays until the whole page has expired.
+                    Err(TierError::Damaged(_)) => {
+                        *head = sound;
+                        break;
+                    }
+                    page => head.drop_first(&page?.0),
+                }
+            } else if !has_expired {
                 break;
-            } else if head.garbage.len() < DROPS_PER_COMMIT {
+            } else if head.garbage.len() < garbage_limit {
+                if head.links.get(1).is_some_and(|next| !next.is_segment()) {
+                    sound = head.clone();
+                }
                 head.drop_first(&[]);
             } else {
-                head.log_start = oldest.summary.base_offset;
+                head.log_start = head.log_start.max(oldest.summary.base_offset);
                 return Ok(());
             }
         }
         head.log_start = log_start;
         Ok(())
+    }
+
+    /// The segments and pages below a page, by the offsets in their keys.
+    async fn list_below(&self, page: &Link) -> Result<Vec<Garbage>, TierError> {
+        let (prefix, mut from, mut names) = (format!("{}/", self.folder), None, Vec::new());
+        loop {
+            let listed = self.tier.store.list(&prefix, from.as_deref()).await?;
+            let found = listed.entries.iter().filter_map(|entry| Name::of_key(entry.key.strip_prefix(&prefix)?));
+            names.extend(found.filter(|name| name.height < page.height && page.offsets().contains(&name.base_offset)));
+            names.dedup();
+            from = listed.next;
+            if from.is_none() {
+                return Ok(names.into_iter().map(|name| Garbage { name, has_uploads: false }).collect());
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ mod expire;
 mod offload;
 mod parts;
 mod purge;
+mod sweep;
 mod upload;
 
 pub(crate) use self::upload::UploadLimits;

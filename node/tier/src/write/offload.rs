@@ -20,12 +20,7 @@ impl RemoteLog {
 
     async fn try_offload(&self, segments: &[SealedSegment]) -> Result<(), TierError> {
         let start = now();
-        self.settle().await?;
-        match self.sweep().await {
-            Err(error) if self.state().garbage().len() >= GARBAGE_LIMIT => return Err(error),
-            Err(error) => tracing::warn!("{error}"),
-            Ok(()) => {}
-        }
+        self.make_way(GARBAGE_LIMIT).await?;
         let end_offset = self.head().end_offset();
         let held = segments.iter().take_while(|segment| segment.summary().end_offset <= end_offset).count();
         let segments = &segments[held..];
@@ -38,6 +33,8 @@ impl RemoteLog {
         let uploads = segments.iter().map(|segment| self.upload_segment(attempt, segment));
         let links = each_to_its_end(uploads, self.tier.uploads.concurrency()).await?;
         let mut head = self.draft(attempt);
+        let first = links[0].summary.base_offset;
+        head.encrypted_from = self.tier.keys().map(|_| head.encrypted_from.map_or(first, |from| from.min(first)));
         self.store_pages(head.append(self.id, &links)).await?;
         self.commit(head).await?;
         self.tier.metrics.offload_latency.record(start.elapsed());

@@ -1,5 +1,6 @@
 //! Removes a deleted topic from the bucket.
 
+use super::sweep::try_each;
 use crate::format::Head;
 use crate::{RemoteLog, Tier, TierError};
 
@@ -9,32 +10,31 @@ impl RemoteLog {
     pub async fn abandon(&self) -> Result<(), TierError> {
         let state = self.state();
         let intended = state.intent.iter().flat_map(|intent| &intent.objects);
-        for each in intended.chain(state.garbage()).filter(|each| each.has_uploads) {
-            self.abort_uploads(&each.name.data_key(&self.folder)).await?;
-        }
+        let uploads = Vec::from_iter(intended.chain(state.garbage()).filter(|each| each.has_uploads));
+        let (_, aborted) =
+            try_each(&uploads, async |each| self.tier.abort_uploads(&each.name.data_key(&self.folder)).await).await;
         // A write that is still on its way shows in no listing. The store sees to it if it is told the key.
         if let Some(intent) = &state.intent {
             let keys = intent.objects.iter().flat_map(|each| each.name.keys(&self.folder));
             self.tier.store.delete(&Vec::from_iter(keys.chain([Head::key(&self.folder)]))).await?;
         }
-        Ok(())
+        aborted
     }
 }
 
 impl Tier {
-    /// Deletes every object under a topic's folder. Nothing may be writing there.
+    /// Deletes every object under a topic's folder. Nothing may be writing there. A failure spares no other object.
     pub async fn purge(&self, folder: &str) -> Result<(), TierError> {
         let prefix = format!("{folder}/");
-        for upload in self.store.list_uploads(&prefix).await? {
-            self.store.abort_upload(&upload).await?;
-        }
+        let mut outcome = self.abort_uploads(&prefix).await;
         let mut from = None;
         loop {
             let page = self.store.list(&prefix, from.as_deref()).await?;
-            self.store.delete(&Vec::from_iter(page.entries.into_iter().map(|entry| entry.key))).await?;
+            let keys = Vec::from_iter(page.entries.into_iter().map(|entry| entry.key));
+            outcome = outcome.and(self.delete_each(&keys).await.1);
             from = page.next;
             if from.is_none() {
-                return Ok(());
+                return outcome;
             }
         }
     }

@@ -86,10 +86,11 @@ impl RemoteLog {
         link.data_bytes = chunks.last().map_or(0, |chunk| chunk.positions().end);
         let (claim, written_ms, producers) = (self.tier.claim, wall_ms(), segment.producers().to_vec());
         let descriptions = off_shard(move || {
-            let index = Index { name, chunks, key: wrapped.clone() }.encode(id);
+            let key = data_key.as_deref().zip(wrapped.as_ref());
+            let index = Index::new(name, chunks, key).encode(id);
             link.index_bytes = index.len() as u32;
             let manifest = Manifest { link, claim, written_ms, producers };
-            let manifest = manifest.encode(id, data_key.as_deref().zip(wrapped.as_ref()));
+            let manifest = manifest.encode(id, key);
             // An index that a reader would refuse must not be committed.
             Index::decode(&index, id, &link).map(|_| (index, manifest))
         });
@@ -131,7 +132,7 @@ impl RemoteLog {
             _ => {}
         }
         // A retried start leaves a second upload behind.
-        self.abort_uploads(key).await?;
+        self.tier.abort_uploads(key).await?;
         Ok(chunks.concat())
     }
 
