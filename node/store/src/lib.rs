@@ -13,6 +13,8 @@ mod memory;
 mod metrics;
 mod open;
 #[cfg(feature = "clouds")]
+mod rest;
+#[cfg(feature = "clouds")]
 mod s3;
 mod settings;
 mod store;

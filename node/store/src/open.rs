@@ -65,8 +65,12 @@ pub fn open(location: &Location, options: Options) -> Result<Arc<dyn Store>> {
         Location::Directory(root) => Driver::start(Directory::new(root.clone()), options),
         #[cfg(feature = "clouds")]
         Location::S3 { bucket, prefix } => Driver::start(crate::s3::Bucket::new(bucket, prefix, &options), options),
+        #[cfg(feature = "clouds")]
+        Location::Gcs { .. } => Err(Failure::invalid("gs:// is not supported yet")),
+        #[cfg(feature = "clouds")]
+        Location::Azure { .. } => Err(Failure::invalid("az:// is not supported yet")),
         #[cfg(not(feature = "clouds"))]
-        Location::S3 { .. } => Err(Failure::invalid("this build lacks the clouds: turn on the feature `clouds`")),
+        _ => Err(Failure::invalid("this build lacks the clouds: turn on the feature `clouds`")),
     }
     .map_err(failed)
 }

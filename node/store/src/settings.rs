@@ -69,6 +69,8 @@ impl StoreSettings {
             Err(Failure::invalid("remote.s3.kms.key.id is not the id, alias or ARN of a key"))
         } else if asks_of_s3 && !is_s3 {
             Err(Failure::invalid("remote.s3.encryption and remote.s3.storage.class need an s3:// bucket"))
+        } else if (self.s3_addressing != Addressing::Auto || self.s3_checksum != Checksum::Crc32c) && !is_s3 {
+            Err(Failure::invalid("remote.s3.addressing and remote.s3.checksum need an s3:// bucket"))
         } else {
             Ok(())
         }

@@ -25,11 +25,10 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_types::service_config::ServiceConfigKey;
 
+use crate::rest::IDLE_TIMEOUT;
 use crate::{Addressing, S3Access};
 
 const FALLBACK_REGION: Region = Region::from_static("us-east-1");
-/// S3 closes a connection after about 20 idle seconds, and a request that meets the close is wasted.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(super) struct Server {
     pub client: Client,

@@ -6,17 +6,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use crate::error::{ErrorKind, Failure};
-
-fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
-/// Uses `Display` alone: the SDK's `Debug` shows whole replies, and S3 echoes the access key in some.
-pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
-    let mut causes: Vec<_> = chain(error).map(|cause| cause.to_string().replace(char::is_control, " ")).collect();
-    causes.dedup();
-    causes.join(": ")
-}
+use crate::rest::{causes, chain};
 
 pub(super) fn kind_of(status: u16, code: &str) -> ErrorKind {
     match (status, code) {

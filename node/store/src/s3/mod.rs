@@ -20,12 +20,12 @@ use bytes::Bytes;
 use firn_settings::Value;
 use tokio::sync::OnceCell;
 
-use self::body::{crc32c_header, md5_header};
 use self::client::Server;
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::metrics::Ending;
-use crate::store::{body_bytes, body_crc32c, check_range};
+use crate::rest::{check_content_range, crc32c_header, md5_header, required};
+use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
 use crate::{
     Addressing, Checksum, Condition, Entry, Object, Options, Page, Part, S3Access, ServerEncryption, Upload, Version,
@@ -93,25 +93,8 @@ impl Bucket {
     }
 }
 
-fn required<T>(field: Option<T>, name: &str) -> Outcome<T> {
-    field.ok_or_else(|| Failure::unavailable(format!("the server's reply lacks {name}")))
-}
-
 fn length(field: Option<i64>) -> Outcome<u64> {
     required(field.and_then(|bytes| bytes.try_into().ok()), "a size")
-}
-
-/// A server answers a range that runs past the end with less, and may ignore a range altogether.
-fn check_content_range(header: Option<&str>, range: &Range<u64>, sent_bytes: Option<i64>) -> Outcome<()> {
-    let whole = |sent_bytes| format!("bytes 0-{}/{sent_bytes}", sent_bytes - 1);
-    let header = header.map(str::to_owned).or(sent_bytes.map(whole)).unwrap_or_default();
-    let (span, total) = header.split_once('/').unwrap_or_default();
-    check_range(range, total.parse().unwrap_or(u64::MAX))?;
-    if span == format!("bytes {}-{}", range.start, range.end - 1) {
-        Ok(())
-    } else {
-        Err(Failure::invalid(format!("the server answered the range {range:?} with {header:?}")))
-    }
 }
 
 #[async_trait]
@@ -125,7 +108,7 @@ impl Backend for Bucket {
     async fn get_range(&self, key: String, range: Range<u64>, watchdog: Watchdog) -> Outcome<Bytes> {
         let request = self.client().await.get_object().bucket(&self.name).key(self.absolute(&key));
         let reply = request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await?;
-        check_content_range(reply.content_range(), &range, reply.content_length)?;
+        check_content_range(reply.content_range(), &range, length(reply.content_length).ok())?;
         body::receive(reply.body, range.end - range.start, &watchdog).await
     }
 
