@@ -6,7 +6,7 @@ use crate::error::{Failure, Outcome};
 const MAX_KEY_BYTES: usize = 768;
 const MAX_NAME_BYTES: usize = 255;
 
-/// The directory store's own folder, in its root.
+/// A store's own folder, in its root.
 pub(crate) const RESERVED: &str = ".firn-store";
 
 pub(crate) fn check_key(key: &str) -> Outcome<()> {

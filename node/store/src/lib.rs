@@ -3,6 +3,8 @@
 //! This is the only crate that names a cloud SDK. Real stores work on a small runtime of their own, so any executor
 //! can await them. It knows nothing of logs: keys and bodies are opaque.
 
+#[cfg(feature = "clouds")]
+mod azure;
 mod backend;
 mod directory;
 mod driver;

@@ -21,6 +21,8 @@ pub struct Options {
     pub on_thread_start: Option<ThreadHook>,
     /// If set, the environment, the SDK's files and the metadata service are never asked for any of this.
     pub s3: Option<S3Access>,
+    /// If set, these names and values stand in for the `AZURE_*` variables of the environment.
+    pub azure: Option<Vec<(String, String)>>,
     /// Tells the keys of bulk data, which alone is held to the rate limits and given the storage class.
     pub is_bulk: fn(&str) -> bool,
     pub metrics: Registry,
@@ -33,6 +35,7 @@ impl Default for Options {
             threads: 1,
             on_thread_start: None,
             s3: None,
+            azure: None,
             is_bulk: |_| false,
             metrics: Registry::default(),
         }
@@ -68,7 +71,8 @@ pub fn open(location: &Location, options: Options) -> Result<Arc<dyn Store>> {
         #[cfg(feature = "clouds")]
         Location::Gcs { .. } => Err(Failure::invalid("gs:// is not supported yet")),
         #[cfg(feature = "clouds")]
-        Location::Azure { .. } => Err(Failure::invalid("az:// is not supported yet")),
+        Location::Azure { container, prefix } => crate::azure::Container::new(container, prefix, &options)
+            .and_then(|container| Driver::start(container, options)),
         #[cfg(not(feature = "clouds"))]
         _ => Err(Failure::invalid("this build lacks the clouds: turn on the feature `clouds`")),
     }

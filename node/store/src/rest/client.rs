@@ -33,6 +33,7 @@ impl Http {
 
 fn new_pool(is_secure: bool) -> Outcome<Client> {
     // It fails only if there is a provider already.
+    #[expect(deprecated, reason = "the S3 client uses ring too, and one library of ciphers is enough")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = Client::builder().redirect(Policy::none()).retry(reqwest::retry::never()).http1_only();
     let builder = builder.pool_idle_timeout(IDLE_TIMEOUT).user_agent(concat!("firn/", env!("CARGO_PKG_VERSION")));
