@@ -84,6 +84,7 @@ impl Blueprint {
             threads: store_threads,
             on_thread_start: Some(confine.clone()),
             s3,
+            azure: None,
             is_bulk: firn_engine::is_segment_data,
             metrics: metrics.clone(),
         };

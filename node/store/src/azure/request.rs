@@ -104,7 +104,7 @@ impl<'a> Attempt<'a> {
         let credentials = &self.container.account.credentials;
         let mut may_renew = true;
         loop {
-            match self.ending {
+            match self.ending.replace(Ending::Failed) {
                 Some(ending) => self.watchdog.go_on(ending, kind),
                 None => self.watchdog.begin_with(kind),
             }

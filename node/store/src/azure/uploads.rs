@@ -57,7 +57,13 @@ impl BlockName {
 impl Attempt<'_> {
     pub async fn begin_upload(&mut self, key: String) -> Outcome<Upload> {
         let upload = Upload { key, id: format!("{:016x}", fastrand::u64(..)) };
-        self.put(Operation::BeginUpload, &marker(&upload), Vec::new(), Condition::None).await?;
+        let marker = marker(&upload);
+        // A retry would take a new id, and leave this marker behind.
+        if let Err(failure) = self.put(Operation::BeginUpload, &marker, Vec::new(), Condition::None).await
+            && !(may_have_landed(&failure) && self.head(&marker).await.is_ok())
+        {
+            return Err(failure);
+        }
         Ok(upload)
     }
 
@@ -67,7 +73,13 @@ impl Attempt<'_> {
         let sequence = self.container.next_block.fetch_add(1, Ordering::Relaxed);
         let tag = BlockName { upload_id: upload.id, number, sequence }.encode();
         let request = Request::put(self.container.blob_url(&upload.key), body).await?;
-        self.send(Operation::PutPart, request.query("comp", "block").query("blockid", &tag)).await?;
+        // A retry would send the whole part again, and store it twice.
+        if let Err(failure) = self.send(Operation::PutPart, request.query("comp", "block").query("blockid", &tag)).await
+            && !(may_have_landed(&failure)
+                && self.uncommitted_blocks(&upload.key).await.is_ok_and(|names| names.contains(&tag)))
+        {
+            return Err(failure);
+        }
         Ok(Part { number, tag, size_bytes, crc32c })
     }
 
@@ -140,6 +152,10 @@ impl Attempt<'_> {
         let request = Request::new(Method::DELETE, self.container.blob_url(&marker(upload)));
         if_found(self.send(Operation::Delete, request).await).map(drop)
     }
+}
+
+fn may_have_landed(failure: &Failure) -> bool {
+    failure.kind == ErrorKind::Unavailable && !failure.is_throttled
 }
 
 /// `None` if another write or delete came first.
