@@ -1,6 +1,7 @@
 //! What a real store has to provide.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +15,9 @@ use crate::{Condition, Object, Page, Part, Upload, Version};
 /// any request beyond its one.
 #[async_trait]
 pub(crate) trait Backend: Send + Sync + 'static {
+    /// Added to the pause before a write is retried, if the server had asked for fewer requests.
+    const THROTTLED_WRITE_PAUSE: Duration = Duration::ZERO;
+
     async fn get(&self, key: String, watchdog: Watchdog) -> Outcome<Object>;
     async fn get_range(&self, key: String, range: Range<u64>, watchdog: Watchdog) -> Outcome<Bytes>;
     async fn size(&self, key: String, watchdog: Watchdog) -> Outcome<u64>;

@@ -9,6 +9,8 @@ mod backend;
 mod directory;
 mod driver;
 mod error;
+#[cfg(feature = "clouds")]
+mod gcs;
 mod key;
 mod location;
 mod memory;

@@ -61,6 +61,13 @@ impl Watchdog {
         self.0.metrics.count_request(operation, ended);
     }
 
+    /// Like [`Self::go_on`], where the next request is of the same kind.
+    #[cfg(feature = "clouds")]
+    pub fn repeat(&self, ended: Ending) {
+        let operation = self.progress().operation;
+        self.go_on(ended, operation);
+    }
+
     /// The time since the last byte, or since the start.
     pub fn silence(&self) -> Duration {
         self.progress().heard.elapsed()

@@ -92,7 +92,9 @@ impl<B: Backend> Shared<B> {
                 return Err(failure);
             }
             tracing::debug!(?operation, attempts, cause = ?failure.cause, "retrying a request to the bucket");
-            sleep(backoff(&self.settings, attempts)).await;
+            let least =
+                if failure.is_throttled && operation.writes() { B::THROTTLED_WRITE_PAUSE } else { Duration::ZERO };
+            sleep(least + backoff(&self.settings, attempts)).await;
         }
     }
 
