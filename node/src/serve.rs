@@ -24,8 +24,8 @@ pub struct ServeFlags {
     /// Where the journals and local segments are kept; its filesystem must support O_DIRECT
     #[arg(long, value_name = "DIR", default_value = "./firn-data")]
     data_dir: PathBuf,
-    /// The bucket, as file:///dir or s3://bucket/prefix [default: s3BucketName, or else the folder `remote` in the data
-    /// directory]
+    /// The bucket, as file:///dir, s3://bucket/prefix, gs://bucket/prefix or az://container/prefix [default:
+    /// s3BucketName, or else the folder `remote` in the data directory]
     #[arg(long, value_name = "URL")]
     remote: Option<String>,
     /// Where Kafka clients connect; port 0 takes a free one

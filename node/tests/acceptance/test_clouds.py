@@ -1,9 +1,10 @@
-"""Buckets behind HTTPS, with certificates from throwaway authorities."""
+"""What differs with the cloud, on an emulator of each: HTTPS, and the names in Pulsar's offload policies."""
 
 import os
 import subprocess
 
 import pytest
+import requests
 
 from buckets import BUCKETS
 from kafka_clients import Broker, values_of
@@ -38,4 +39,19 @@ def test_a_bucket_is_used_only_if_its_certificate_is_trusted(new_node, tmp_path,
         assert values_of(broker.read(topic)) == values
         for consumer in broker.consumers:
             consumer.close()
+        node.kill()
+
+
+@pytest.mark.parametrize("scheme, driver", [("gs", "google-cloud-storage"), ("az", "azureblob")])
+def test_a_pulsar_offload_policy_may_name_this_cloud_and_no_other(new_node, tmp_path, scheme, driver):
+    with BUCKETS[scheme](tmp_path) as bucket:
+        node = new_node("pulsar").use(bucket).start()
+        route = f"{node.admin}/admin/v2/namespaces/public/default/offloadPolicies"
+        policies = {"managedLedgerOffloadDriver": driver, "managedLedgerOffloadBucket": bucket.name,
+                    "managedLedgerOffloadThresholdInBytes": 0}
+        for field, value in (("managedLedgerOffloadDriver", "aws-s3"), ("managedLedgerOffloadBucket", "another")):
+            refusal = requests.post(route, json=policies | {field: value}, timeout=60)
+            assert refusal.status_code == 412 and field in refusal.json()["reason"]
+        assert requests.post(route, json=policies, timeout=60).status_code == 204
+        assert policies.items() <= requests.get(route, timeout=60).json().items()
         node.kill()
