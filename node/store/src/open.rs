@@ -70,7 +70,7 @@ pub fn open(location: &Location, options: Options) -> Result<Arc<dyn Store>> {
         Location::S3 { bucket, prefix } => Driver::start(crate::s3::Bucket::new(bucket, prefix, &options), options),
         #[cfg(feature = "clouds")]
         Location::Gcs { bucket, prefix } => {
-            crate::gcs::Bucket::new(bucket, prefix).and_then(|bucket| Driver::start(bucket, options))
+            crate::gcs::Bucket::new(bucket, prefix, &options).and_then(|bucket| Driver::start(bucket, options))
         }
         #[cfg(feature = "clouds")]
         Location::Azure { container, prefix } => crate::azure::Container::new(container, prefix, &options)

@@ -87,6 +87,15 @@ fn passing_faults_are_retried() {
 }
 
 #[test]
+fn of_many_deletes_only_the_failed_one_is_repeated() {
+    let script = vec![refusal(503, "later"), reply(204, ""), reply(404, ""), reply(204, "")];
+    let requests = run("of_many_deletes_only_the_failed_one_is_repeated", EMULATED, script, async || {
+        open().unwrap().delete(&["a", "b", "c"].map(str::to_owned)).await.unwrap();
+    });
+    assert!(requests[1..].contains(&requests[0]));
+}
+
+#[test]
 fn a_missing_bucket_is_no_missing_object() {
     let script = vec![reply(404, "The specified bucket does not exist."), reply(404, "No such object: logs/node/a")];
     run("a_missing_bucket_is_no_missing_object", EMULATED, script, async || {

@@ -1,7 +1,9 @@
 //! The calls of the JSON API. Names are relative to the location's prefix.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -41,12 +43,14 @@ pub(super) struct Api {
     objects: String,
     /// Empty, or ending in a slash.
     prefix: String,
+    /// For each of the requests of a delete.
+    delete_timeout: Duration,
 }
 
 impl Api {
-    pub fn new(session: Session, bucket: &str, prefix: &str) -> Self {
+    pub fn new(session: Session, bucket: &str, prefix: &str, delete_timeout: Duration) -> Self {
         let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
-        Self { session: Arc::new(session), objects: format!("/storage/v1/b/{bucket}/o"), prefix }
+        Self { session: Arc::new(session), objects: format!("/storage/v1/b/{bucket}/o"), prefix, delete_timeout }
     }
 
     fn absolute(&self, name: &str) -> String {
@@ -133,23 +137,32 @@ impl Api {
     }
 
     /// A missing object is a success. Deletes are free, so a batch would save only connections.
+    ///
+    /// One of many requests fails too often for all to be repeated, so it is sent again here while others get through.
     pub async fn delete(&self, names: Vec<String>, watchdog: &Watchdog) -> Outcome<()> {
-        let (mut waiting, mut sent) = (names.iter(), JoinSet::new());
+        let patience = if names.len() > 1 { names.len().min(PARALLEL_DELETES) } else { 0 };
+        let mut failures_in_a_row = 0;
+        let (mut waiting, mut sent) = (VecDeque::from(names), JoinSet::new());
         loop {
-            for name in waiting.by_ref().take(PARALLEL_DELETES - sent.len()) {
-                let (session, watchdog) = (self.session.clone(), watchdog.clone());
-                let url = session.url(&self.path(name), &[]);
-                sent.spawn(async move {
-                    let reply = session.send(Method::DELETE, url, &watchdog, |request| request).await?;
-                    // A connection is used again only once its reply has been read.
-                    receive_at_most(reply, MAX_DOCUMENT_BYTES, None).await.map(drop)
-                });
+            for name in waiting.drain(..waiting.len().min(PARALLEL_DELETES - sent.len())) {
+                let url = self.session.url(&self.path(&name), &[]);
+                let deleted = delete_one(self.session.clone(), url, self.delete_timeout, watchdog.clone());
+                sent.spawn(async move { (name, deleted.await) });
             }
             let Some(joined) = sent.join_next().await else { return Ok(()) };
-            let outcome = joined.map_err(Failure::unavailable)?;
+            let (name, outcome) = joined.map_err(Failure::unavailable)?;
             let ending = Ending::of(&outcome);
-            outcome.or_else(Failure::unless_missing)?;
-            watchdog.advance(STEP_BYTES);
+            match outcome.or_else(Failure::unless_missing) {
+                Ok(()) => {
+                    failures_in_a_row = 0;
+                    watchdog.advance(STEP_BYTES);
+                }
+                Err(failure) if failure.kind == ErrorKind::Unavailable && failures_in_a_row < patience => {
+                    failures_in_a_row += 1;
+                    waiting.push_back(name);
+                }
+                Err(failure) => return Err(failure),
+            }
             if waiting.len() + sent.len() > 0 {
                 watchdog.repeat(ending);
             }
@@ -183,6 +196,12 @@ impl Api {
             watchdog.repeat(Ending::Ok);
         }
     }
+}
+
+async fn delete_one(session: Arc<Session>, url: Url, timeout: Duration, watchdog: Watchdog) -> Outcome<()> {
+    let reply = session.send(Method::DELETE, url, &watchdog, |request| request.timeout(timeout)).await?;
+    // A connection is used again only once its reply has been read.
+    receive_at_most(reply, MAX_DOCUMENT_BYTES, None).await.map(drop)
 }
 
 /// For a call that needs no object, so that only the bucket can be missing.

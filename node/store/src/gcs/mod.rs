@@ -20,15 +20,16 @@ use crate::backend::Backend;
 use crate::error::Outcome;
 use crate::rest::{check_content_range, header, receive_exactly, required};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Entry, Object, Page, Part, Upload, Version};
+use crate::{Condition, Entry, Object, Options, Page, Part, Upload, Version};
 
 pub(crate) struct Bucket {
     api: Api,
 }
 
 impl Bucket {
-    pub fn new(name: &str, prefix: &str) -> Outcome<Self> {
-        Ok(Self { api: Api::new(Session::from_environment()?, name, prefix) })
+    pub fn new(name: &str, prefix: &str, options: &Options) -> Outcome<Self> {
+        let timeout = options.settings.request_timeout.duration();
+        Ok(Self { api: Api::new(Session::from_environment()?, name, prefix, timeout) })
     }
 }
 
