@@ -36,6 +36,24 @@ fn an_object_that_cannot_be_deleted_stays_alone_through_expiry_and_restarts() {
 }
 
 #[test]
+fn a_retry_makes_few_requests_however_many_segments_are_stuck() {
+    let (rig, segments) = (Rig::new(1, 8), sealed(&[1; 200], 8).1);
+    rig.run(async {
+        let log = rig.open().await;
+        log.offload(&segments).await.unwrap();
+        refuse(&rig, |call| call.operation == Operation::Delete && call.key.ends_with(".manifest"));
+        log.expire_before(Offset(380)).await.unwrap_err();
+        rig.store.reset_usage();
+        log.tidy().await.unwrap_err();
+        let requests = rig.store.total_usage().requests;
+        assert!(requests < 64, "{requests}");
+        rig.store.clear_hook();
+        log.tidy().await.unwrap();
+        rig.assert_tidy(&log).await;
+    });
+}
+
+#[test]
 fn an_upload_that_cannot_be_aborted_holds_back_neither_expiry_nor_a_purge() {
     let (rig, segments) = (Rig::new(1, 64 << 10), sealed(&[12; 2], 64 << 10).1);
     rig.run(async {

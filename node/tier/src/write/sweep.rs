@@ -10,6 +10,8 @@ use crate::{RemoteLog, Tier, TierError};
 
 /// So many failures in a row are taken for the bucket's, and not the objects'. A segment has three objects.
 const FAILURES_IN_A_ROW: usize = 4;
+/// Deleting what is gone succeeds, so without this every retry would make a request for each key of each stuck segment.
+const FAILURES_IN_ALL: usize = 16;
 
 /// Returns the items that are not done, and the first error. It begins at a random place, so that items which always
 /// fail cannot hide others from every call.
@@ -18,14 +20,14 @@ pub(super) async fn try_each<T>(
     step: impl AsyncFn(&T) -> Result<(), TierError>,
 ) -> (Vec<&T>, Result<(), TierError>) {
     let (last, first) = items.split_at(if items.len() > 1 { random_u64() as usize % items.len() } else { 0 });
-    let (mut left, mut outcome, mut failures) = (Vec::new(), Ok(()), 0);
+    let (mut left, mut outcome, mut failures_in_a_row) = (Vec::new(), Ok(()), 0);
     for item in first.iter().chain(last) {
-        if failures < FAILURES_IN_A_ROW {
+        if failures_in_a_row < FAILURES_IN_A_ROW && left.len() < FAILURES_IN_ALL {
             let stepped = step(item).await;
-            failures = if stepped.is_ok() { 0 } else { failures + 1 };
+            failures_in_a_row = if stepped.is_ok() { 0 } else { failures_in_a_row + 1 };
             outcome = outcome.and(stepped);
         }
-        if failures > 0 {
+        if failures_in_a_row > 0 {
             left.push(item);
         }
     }
