@@ -39,7 +39,7 @@ impl FromStr for Location {
             "file" => directory(rest),
             "s3" => S3.split(rest).map(|(bucket, prefix)| Self::S3 { bucket, prefix }),
             "gs" => GCS.split(rest).map(|(bucket, prefix)| Self::Gcs { bucket, prefix }),
-            "az" => AZURE.split(rest).map(|(container, prefix)| Self::Azure { container, prefix }),
+            "az" => azure(rest),
             "http" | "https" => {
                 Err(format!("a server's address goes in the environment, as in AWS_ENDPOINT_URL: here, {EXPECTED}"))
             }
@@ -54,6 +54,15 @@ fn directory(path: &str) -> Result<Location, String> {
         return Err("a file:// URL needs an absolute path, so three slashes: file:///dir".to_owned());
     }
     Ok(Location::Directory(Path::new(path).components().collect()))
+}
+
+fn azure(rest: &str) -> Result<Location, String> {
+    let (container, prefix) = AZURE.split(rest)?;
+    // The service may rewrite these in a blob's name, and listings of the prefix would then miss its blobs.
+    if prefix.contains('\\') || prefix.split('/').any(|name| name.ends_with('.')) {
+        return Err("bad prefix: on Azure, no name holds a backslash or ends in a dot".to_owned());
+    }
+    Ok(Location::Azure { container, prefix })
 }
 
 /// How one cloud's URLs differ from another's.
@@ -150,6 +159,8 @@ mod tests {
             ("az://logs@account.blob.core.windows.net", "AZURE_STORAGE_ACCOUNT_NAME"),
             ("az://My--logs", "container's name"),
             ("az://logs/a?sig=hunter2", "query"),
+            ("az://logs/a./b", "ends in a dot"),
+            ("az://logs/a\\b", "backslash"),
             ("https://host/logs", "AWS_ENDPOINT_URL"),
             ("s3://", "bucket's name"),
             ("s3://me:hunter2@logs", "AWS_ACCESS_KEY_ID"),

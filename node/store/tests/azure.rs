@@ -2,39 +2,19 @@
 
 #![cfg(feature = "clouds")]
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+mod scripted;
+
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::Receiver;
 
 use firn_store::{Condition, ErrorKind, Options, Store, Upload};
 use futures_lite::future::block_on;
 
+use self::scripted::{reply, serve};
+
 const SECRET: &str = "hunter22";
 const KEY: (&str, &str) = ("AZURE_STORAGE_ACCOUNT_KEY", SECRET);
 const SAS: (&str, &str) = ("AZURE_STORAGE_SAS_TOKEN", "sv=2023-11-03&sig=hunter22");
-
-/// Answers one request with each reply, and passes the requests on.
-fn serve(replies: Vec<String>) -> (String, Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, (sender, requests)) = (format!("http://{}", listener.local_addr().unwrap()), channel());
-    std::thread::spawn(move || {
-        for (reply, stream) in replies.into_iter().zip(listener.incoming()) {
-            let (mut stream, mut request) = (BufReader::new(stream.unwrap()), String::new());
-            while stream.read_line(&mut request).unwrap() > 2 {}
-            let length = request.lines().find_map(|line| line.strip_prefix("content-length: "));
-            let size_bytes = length.map_or(0, |bytes| bytes.parse().unwrap());
-            stream.by_ref().take(size_bytes).read_to_string(&mut request).unwrap();
-            let _ = sender.send(request);
-            stream.get_mut().write_all(reply.as_bytes()).unwrap();
-        }
-    });
-    (url, requests)
-}
-
-fn reply(status: u16, header: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n{header}\r\n\r\n{body}", body.len())
-}
 
 fn ok(body: &str) -> String {
     reply(200, "etag: \"1\"", body)
@@ -112,6 +92,8 @@ fn a_failure_has_its_kind_and_cause_and_no_secret() {
     for (replies, credential, kind, cause) in [
         (vec![refusal(403, "AuthenticationFailed")], SAS, ErrorKind::Denied, "AuthenticationFailed"),
         (vec![refusal(404, "ContainerNotFound")], SAS, ErrorKind::Invalid, "create the container"),
+        (vec![refusal(409, "SnapshotsPresent")], SAS, ErrorKind::Denied, "snapshots"),
+        (vec![refusal(409, "BlobImmutableDueToPolicy")], SAS, ErrorKind::Denied, "policy"),
         (vec![reply(307, &format!("location: {elsewhere}"), "")], SAS, ErrorKind::Invalid, "307"),
         (vec![String::new(); 2], SAS, ErrorKind::Unavailable, "connection"),
         (vec![], ("AZURE_STORAGE_TOKEN", "hunter22\n."), ErrorKind::Denied, "token"),
@@ -152,10 +134,14 @@ fn a_batch_is_only_done_when_each_of_its_deletes_is() {
     let batch =
         |answers: &[String]| ok(&answers.iter().map(|part| format!("--b\r\n\r\n{part}\r\n")).collect::<String>());
     let (gone, busy) = (refusal(404, "BlobNotFound"), refusal(503, "ServerBusy"));
-    let (store, _) = start(vec![batch(&[ok("")]), batch(&[ok(""), busy]), batch(&[gone, ok("")])], &[KEY]);
+    let (store, requests) = start(vec![batch(&[ok("")]), batch(&[ok(""), busy]), batch(&[gone, ok("")])], &[KEY]);
     let keys = ["a", "b"].map(str::to_owned);
     assert!(block_on(store.delete(&keys)).unwrap_err().cause.contains("ServerBusy"));
     assert_eq!(block_on(store.delete(&keys)), Ok(()));
+    let request = requests.recv().unwrap();
+    for each in ["\nAuthorization: SharedKey firn:", "\nContent-Length: 0\r", "\r\n\r\n\r\n--batch_"] {
+        assert_eq!(request.matches(each).count(), keys.len(), "{request}");
+    }
 }
 
 #[test]

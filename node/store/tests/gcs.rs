@@ -3,11 +3,12 @@
 //! The store takes its server and credentials from the environment, so each test runs its calls in a child process.
 #![cfg(feature = "clouds")]
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+mod scripted;
+
+use std::env;
+use std::io::Write;
 use std::process::{self, Command};
-use std::sync::{Arc, mpsc};
-use std::{env, thread};
+use std::sync::Arc;
 
 use firn_store::{Condition, ErrorKind, MIN_PART_BYTES, Options, Part, Store, Upload};
 use futures_lite::future::block_on;
@@ -15,8 +16,7 @@ use futures_lite::future::block_on;
 const ADDRESS: &str = "FIRN_TEST_GCS_ADDRESS";
 
 fn reply(status: u16, body: &str) -> String {
-    let headers = format!("connection: close\r\nx-goog-generation: 7\r\ncontent-length: {}", body.len());
-    format!("HTTP/1.1 {status} -\r\n{headers}\r\n\r\n{body}")
+    scripted::reply(status, "x-goog-generation: 7", body)
 }
 
 fn refusal(status: u16, message: &str) -> String {
@@ -44,23 +44,13 @@ fn run(test: &str, (variable, value): (&str, Option<&str>), script: Vec<String>,
         block_on(calls());
         process::exit(0);
     }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, replies) = (listener.local_addr().unwrap().to_string(), script.len());
-    let (sender, requests) = mpsc::channel();
-    thread::spawn(move || {
-        for reply in script {
-            let (mut stream, mut request) = (BufReader::new(listener.accept().unwrap().0), String::new());
-            while !request.ends_with("\r\n\r\n") && stream.read_line(&mut request).unwrap() > 0 {}
-            let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            stream.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
-            sender.send(request).unwrap();
-            stream.get_mut().write_all(reply.as_bytes()).unwrap();
-        }
-    });
+    let replies = script.len();
+    let (url, requests) = scripted::serve(script);
+    let address = url.trim_start_matches("http://");
     let mut child = Command::new(env::current_exe().unwrap());
-    child.args([test, "--exact", "--nocapture"]).env_clear().env("GOOGLE_BASE_URL", format!("http://{address}"));
-    child.envs([ADDRESS, "GCE_METADATA_HOST", "GCE_METADATA_IP"].map(|name| (name, &address)));
-    let output = child.env(variable, value.unwrap_or(&address)).output().unwrap();
+    child.args([test, "--exact", "--nocapture"]).env_clear().env("GOOGLE_BASE_URL", &url);
+    child.envs([ADDRESS, "GCE_METADATA_HOST", "GCE_METADATA_IP"].map(|name| (name, address)));
+    let output = child.env(variable, value.unwrap_or(address)).output().unwrap();
     let requests = Vec::from_iter(requests.try_iter());
     assert!(output.status.success(), "{}\n{requests:#?}", String::from_utf8_lossy(&output.stderr));
     assert_eq!(requests.len(), replies, "{requests:#?}");
@@ -73,7 +63,7 @@ const ON_A_GOOGLE_MACHINE: (&str, Option<&str>) = ("GCE_METADATA_HOST", None);
 #[test]
 fn passing_faults_are_retried() {
     let cut = reply(200, "whole").replace("whole", "wh");
-    let reads = [refusal(503, "later"), cut, reply(200, "whole")];
+    let reads = [refusal(410, "later"), cut, reply(200, "whole")];
     let stored = |size_bytes| reply(200, &resource("head", size_bytes));
     let writes = [refusal(429, "too often"), refusal(400, "Provided CRC32C is wrong"), stored(1), stored(0)];
     let requests = run("passing_faults_are_retried", EMULATED, [&reads[..], &writes].concat(), async || {
@@ -96,12 +86,31 @@ fn of_many_deletes_only_the_failed_one_is_repeated() {
 }
 
 #[test]
-fn a_missing_bucket_is_no_missing_object() {
-    let script = vec![reply(404, "The specified bucket does not exist."), reply(404, "No such object: logs/node/a")];
-    run("a_missing_bucket_is_no_missing_object", EMULATED, script, async || {
+fn only_the_services_word_proves_that_an_object_is_missing() {
+    let answers = [
+        ("The specified bucket does not exist.", ErrorKind::Invalid),
+        ("<html>Not Found</html>", ErrorKind::Invalid),
+        ("No such object: logs/node/bucket does not exist", ErrorKind::NotFound),
+        (r#"{"error": {"message": "Not Found", "errors": [{"reason": "notFound"}]}}"#, ErrorKind::NotFound),
+    ];
+    let script = [token("first")].into_iter().chain(answers.map(|(body, _)| reply(404, body))).collect();
+    run("only_the_services_word_proves_that_an_object_is_missing", ON_A_GOOGLE_MACHINE, script, async || {
         let store = open().unwrap();
-        assert_eq!(store.get("a").await.unwrap_err().kind, ErrorKind::Invalid);
-        assert_eq!(store.get("a").await.unwrap_err().kind, ErrorKind::NotFound);
+        for (body, kind) in answers {
+            assert_eq!(store.get("a").await.unwrap_err().kind, kind, "{body}");
+        }
+    });
+}
+
+#[test]
+fn a_listing_goes_past_an_empty_page_and_not_in_a_circle() {
+    let empty = reply(200, r#"{"nextPageToken": "more"}"#);
+    let last = reply(200, r#"{"items": [{"name": "node/a", "size": "1", "updated": "2024-01-01T00:00:00Z"}]}"#);
+    let script = [vec![empty.clone(), last], vec![empty; 4]].concat();
+    run("a_listing_goes_past_an_empty_page_and_not_in_a_circle", EMULATED, script, async || {
+        let store = open().unwrap();
+        assert_eq!(store.list_all("").await.unwrap()[0].key, "a");
+        assert!(store.list("", Some("more")).await.unwrap_err().cause.contains("a new page token"));
     });
 }
 

@@ -1,5 +1,7 @@
 //! Deletes in batches: one request whose parts are requests, each signed by itself.
 
+use std::iter::once;
+
 use object_store::azure::AzureCredential;
 use reqwest::Method;
 
@@ -37,13 +39,20 @@ fn batch(container: &Container, keys: &[String], credential: &AzureCredential) -
              Content-ID: {index}\r\n\r\nDELETE {target} HTTP/1.1\r\n"
         );
         for (name, value) in head.headers() {
-            body += &format!("{name}: {}\r\n", String::from_utf8_lossy(value.as_bytes()));
+            body += &format!("{}: {}\r\n", capitalized(name.as_str()), String::from_utf8_lossy(value.as_bytes()));
         }
-        body += "\r\n";
+        // One ends the head, and the other belongs to the boundary.
+        body += "\r\n\r\n";
     }
     body += &format!("--{BOUNDARY}--\r\n");
     let request = container.request(Method::POST, "batch").body(vec![body.into()]);
     Ok(request.header("content-type", format!("multipart/mixed; boundary={BOUNDARY}")))
+}
+
+/// The service's parser of batches minds the case of some headers.
+fn capitalized(name: &str) -> String {
+    let letters = name.chars().zip(once('-').chain(name.chars()));
+    letters.map(|(letter, before)| if before == '-' { letter.to_ascii_uppercase() } else { letter }).collect()
 }
 
 /// The batch's own status is 202 whatever became of its parts.

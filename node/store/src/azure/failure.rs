@@ -21,6 +21,8 @@ pub(super) fn refused(status: u16, code: &str) -> Failure {
         (_, "BlobArchived" | "BlobBeingRehydrated") => {
             (ErrorKind::Denied, "; rehydrate the blob, and keep lifecycle rules from archiving segments")
         }
+        (_, "SnapshotsPresent") => (ErrorKind::Denied, "; delete the blob's snapshots"),
+        (409, _) if code.starts_with("BlobImmutable") => (ErrorKind::Denied, "; lift the hold or immutability policy"),
         (401 | 403, _) => (ErrorKind::Denied, "; check the credentials, their role, the firewall and the clock"),
         _ => (failure.kind, ""),
     };

@@ -8,7 +8,7 @@ use super::failure::if_found;
 use super::request::{Attempt, Request};
 use crate::PAGE_ENTRIES;
 use crate::error::{Failure, Operation, Outcome};
-use crate::rest::{receive_at_most, required};
+use crate::rest::{next_page, receive_at_most, required};
 
 /// Room for a page of the longest names, or for the 100,000 uncommitted blocks that a blob can have.
 const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
@@ -91,8 +91,7 @@ impl Attempt<'_> {
         for blob in &mut blobs.all {
             blob.name = required(blob.name.strip_prefix(root), "a key under the prefix")?.to_owned();
         }
-        let next = next_marker.filter(|marker| !marker.is_empty());
-        required((next.is_none() || next.as_deref() != from).then_some((blobs.all, next)), "a new marker")
+        Ok((blobs.all, next_page(next_marker, from)?))
     }
 
     /// What `pick` makes of the blobs under `prefix`, uncommitted ones included.

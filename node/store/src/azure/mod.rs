@@ -20,7 +20,7 @@ use self::request::{Attempt, Request};
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::key::check_key;
-use crate::rest::{check_content_range, header, receive_exactly, required};
+use crate::rest::{header, range_header, receive_exactly, receive_range, required, root};
 use crate::watchdog::Watchdog;
 use crate::{Condition, Entry, Object, Options, Page, Part, Upload, Version};
 
@@ -43,8 +43,7 @@ impl Container {
         let account = Account::new(name, &options.azure.clone().unwrap_or_else(environment))?;
         let mut url = account.endpoint.clone();
         url.set_path(&format!("{}/{name}", account.endpoint.path().trim_end_matches('/')));
-        let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
-        Ok(Self { account, url, prefix, next_block: AtomicU64::new(0) })
+        Ok(Self { account, url, prefix: root(prefix), next_block: AtomicU64::new(0) })
     }
 
     fn blob_url(&self, key: &str) -> Url {
@@ -96,11 +95,9 @@ impl Backend for Container {
     }
 
     async fn get_range(&self, key: String, range: Range<u64>, watchdog: Watchdog) -> Outcome<Bytes> {
-        let span = format!("bytes={}-{}", range.start, range.end - 1);
-        let request = Request::new(Method::GET, self.blob_url(&key)).header("x-ms-range", span);
+        let request = Request::new(Method::GET, self.blob_url(&key)).header("x-ms-range", range_header(&range));
         let reply = Attempt::new(self, watchdog.clone()).send(Operation::GetRange, request).await?;
-        check_content_range(header(&reply, "content-range"), &range, length(&reply).ok())?;
-        receive_exactly(reply, range.end - range.start, &watchdog).await
+        receive_range(reply, &range, &watchdog).await
     }
 
     async fn size(&self, key: String, watchdog: Watchdog) -> Outcome<u64> {

@@ -18,7 +18,7 @@ use super::resource::{Contents, FIELDS, Listing, Resource};
 use super::session::Session;
 use crate::error::{ErrorKind, Failure, Outcome};
 use crate::metrics::Ending;
-use crate::rest::{Outgoing, crc32c_header, receive_at_most, required};
+use crate::rest::{Outgoing, crc32c_header, next_page, range_header, receive_at_most, required, root};
 use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
 use crate::{Condition, PAGE_ENTRIES};
@@ -49,7 +49,7 @@ pub(super) struct Api {
 
 impl Api {
     pub fn new(session: Session, bucket: &str, prefix: &str, delete_timeout: Duration) -> Self {
-        let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
+        let prefix = root(prefix);
         Self { session: Arc::new(session), objects: format!("/storage/v1/b/{bucket}/o"), prefix, delete_timeout }
     }
 
@@ -82,7 +82,7 @@ impl Api {
     pub async fn download(&self, name: &str, range: Option<&Range<u64>>, watchdog: &Watchdog) -> Outcome<Response> {
         let url = self.session.url(&self.path(name), &[("alt", "media")]);
         let fill = |request: RequestBuilder| match range {
-            Some(range) => request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1)),
+            Some(range) => request.header(RANGE, range_header(range)),
             None => request,
         };
         self.session.send(Method::GET, url, watchdog, fill).await
@@ -180,8 +180,7 @@ impl Api {
             let name = object.name.strip_prefix(&self.prefix).filter(|_| object.name.starts_with(&prefix));
             object.name = required(name, "a name under the prefix")?.to_owned();
         }
-        listing.next_page_token.take_if(|token| token.is_empty());
-        required((from.is_none() || listing.next_page_token.as_deref() != from).then_some(listing), "a new page token")
+        Ok(Listing { next_page_token: next_page(listing.next_page_token, from)?, ..listing })
     }
 
     pub async fn list_all(&self, prefix: &str, watchdog: &Watchdog, mut visit: impl FnMut(Resource)) -> Outcome<()> {

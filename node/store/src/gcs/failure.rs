@@ -13,7 +13,7 @@ pub(super) fn no_bucket() -> Failure {
     Failure::invalid("the bucket does not exist; create it, or correct its name")
 }
 
-/// `token` is the one that the request carried.
+/// `token` is the one that the request carried, which is none for an emulator.
 pub(super) async fn refused(reply: Response, token: Option<&str>) -> Failure {
     let status = reply.status().as_u16();
     let body = match receive_at_most(reply, MAX_REPLY_BYTES, None).await {
@@ -29,8 +29,13 @@ pub(super) async fn refused(reply: Response, token: Option<&str>) -> Failure {
     let reason = document["error"]["errors"][0]["reason"].as_str().unwrap_or_default();
     let passing = |is_throttled| Failure { kind: ErrorKind::Unavailable, is_throttled, ..refusal(status, &quoted) };
     match status {
+        // First, since the rest of the message is the object's name.
+        404 if message.starts_with("No such object") => Failure::no_object(),
         404 if message.contains("bucket does not exist") => no_bucket(),
-        404 => Failure::no_object(),
+        // An emulator has words of its own.
+        404 if reason == "notFound" || token.is_none() => Failure::no_object(),
+        // A proxy's or a wrong server's, which proves nothing about the object.
+        404 => Failure { kind: ErrorKind::Invalid, ..refusal(status, &format!("{quoted}; check GOOGLE_BASE_URL")) },
         412 => Failure::lost_condition(),
         401 => refusal(status, "and does not accept the credentials; check them, and this machine's clock"),
         403 if matches!(reason, "rateLimitExceeded" | "userRateLimitExceeded") => passing(true),

@@ -18,7 +18,7 @@ use self::api::{Api, Placement};
 use self::session::Session;
 use crate::backend::Backend;
 use crate::error::Outcome;
-use crate::rest::{check_content_range, header, receive_exactly, required};
+use crate::rest::{header, receive_exactly, receive_range, required};
 use crate::watchdog::Watchdog;
 use crate::{Condition, Entry, Object, Options, Page, Part, Upload, Version};
 
@@ -46,9 +46,7 @@ impl Backend for Bucket {
     }
 
     async fn get_range(&self, key: String, range: Range<u64>, watchdog: Watchdog) -> Outcome<Bytes> {
-        let reply = self.api.download(&key, Some(&range), &watchdog).await?;
-        check_content_range(header(&reply, "content-range"), &range, reply.content_length())?;
-        receive_exactly(reply, range.end - range.start, &watchdog).await
+        receive_range(self.api.download(&key, Some(&range), &watchdog).await?, &range, &watchdog).await
     }
 
     async fn size(&self, key: String, watchdog: Watchdog) -> Outcome<u64> {

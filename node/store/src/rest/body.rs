@@ -121,6 +121,15 @@ pub(crate) fn header<'a>(reply: &'a Response, name: &str) -> Option<&'a str> {
     reply.headers().get(name)?.to_str().ok()
 }
 
+pub(crate) fn range_header(range: &Range<u64>) -> String {
+    format!("bytes={}-{}", range.start, range.end - 1)
+}
+
+pub(crate) async fn receive_range(reply: Response, range: &Range<u64>, watchdog: &Watchdog) -> Outcome<Bytes> {
+    check_content_range(header(&reply, "content-range"), range, reply.content_length())?;
+    receive_exactly(reply, range.end - range.start, watchdog).await
+}
+
 /// A server answers a range that runs past the end with less, and may ignore a range altogether.
 pub(crate) fn check_content_range(header: Option<&str>, range: &Range<u64>, sent_bytes: Option<u64>) -> Outcome<()> {
     let whole = |sent_bytes: u64| format!("bytes 0-{}/{sent_bytes}", sent_bytes.saturating_sub(1));

@@ -26,7 +26,8 @@ pub(crate) fn refusal(status: u16, detail: &str) -> Failure {
         412 => ErrorKind::Conflict,
         401 | 403 => ErrorKind::Denied,
         501 => ErrorKind::Invalid,
-        408 | 429 | 500.. => ErrorKind::Unavailable,
+        // Google answers 410 to an upload that it has lost, and Azure's source of tokens while it is updated.
+        408 | 410 | 429 | 500.. => ErrorKind::Unavailable,
         _ => ErrorKind::Invalid,
     };
     let cause = format!("the server answered {status} {}", detail.replace(char::is_control, " "));

@@ -4,10 +4,13 @@ mod body;
 mod client;
 mod credentials;
 mod failure;
+mod listing;
 
 pub(crate) use body::{
-    Incoming, Outgoing, check_content_range, crc32c_header, header, md5_header, receive_at_most, receive_exactly,
+    Incoming, Outgoing, check_content_range, crc32c_header, header, md5_header, range_header, receive_at_most,
+    receive_exactly, receive_range,
 };
 pub(crate) use client::{Http, IDLE_TIMEOUT, parse_endpoint};
 pub(crate) use credentials::{Credentials, no_retries};
 pub(crate) use failure::{causes, chain, refusal, required};
+pub(crate) use listing::{next_page, root};

@@ -24,7 +24,7 @@ use self::client::Server;
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::metrics::Ending;
-use crate::rest::{check_content_range, crc32c_header, md5_header, required};
+use crate::rest::{check_content_range, crc32c_header, md5_header, range_header, required, root};
 use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
 use crate::{
@@ -52,7 +52,7 @@ impl Bucket {
         let (encryption, class) = (options.settings.s3_encryption, options.settings.s3_storage_class);
         Self {
             name: name.to_owned(),
-            prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}/") },
+            prefix: root(prefix),
             access: options.s3.clone(),
             addressing: options.settings.s3_addressing,
             checksum: options.settings.s3_checksum,
@@ -107,7 +107,7 @@ impl Backend for Bucket {
 
     async fn get_range(&self, key: String, range: Range<u64>, watchdog: Watchdog) -> Outcome<Bytes> {
         let request = self.client().await.get_object().bucket(&self.name).key(self.absolute(&key));
-        let reply = request.range(format!("bytes={}-{}", range.start, range.end - 1)).send().await?;
+        let reply = request.range(range_header(&range)).send().await?;
         check_content_range(reply.content_range(), &range, length(reply.content_length).ok())?;
         body::receive(reply.body, range.end - range.start, &watchdog).await
     }
