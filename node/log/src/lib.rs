@@ -21,6 +21,7 @@ mod reserve;
 mod segment;
 mod segment_files;
 mod settings;
+mod view;
 mod write_behind;
 
 pub use append::{AppendOptions, Appended};
@@ -35,6 +36,7 @@ pub use recovery::{Recovered, RecoveredPartition, replay};
 pub use reserve::FullShards;
 pub use segment::{Extent, SealedSegment, SegmentNumber, StoredOffset, Summary};
 pub use settings::{LogBudget, LogSettings};
+pub use view::{LocalSegment, LocalView, Stretch};
 
 /// The folders of a data directory that belong to the log.
 pub const JOURNAL_FOLDER: &str = "journal";

@@ -15,6 +15,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod tier;
+mod view;
 mod write;
 
 pub use error::TierError;
@@ -25,3 +26,4 @@ pub use read::{RemoteRead, remove_disk_caches};
 pub use remote_log::RemoteLog;
 pub use settings::{Compression, TierBudget, TierSettings};
 pub use tier::Tier;
+pub use view::RemoteView;

@@ -1,0 +1,17 @@
+//! Whether metadata, local segments and the bucket agree; how to mend them if not; and a node made from a bucket alone.
+//!
+//! A check changes nothing, and runs on a shard. This crate knows nothing of wire formats or of how consumers are stored.
+
+mod checker;
+mod error;
+mod finding;
+mod pace;
+mod scope;
+mod subject;
+
+pub use checker::Checker;
+pub use error::CheckError;
+pub use finding::{Finding, Kind, Part, Reader, Report, Tally, Tier};
+pub use pace::Pace;
+pub use scope::Scope;
+pub use subject::{Subject, View};
