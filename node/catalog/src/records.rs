@@ -143,3 +143,8 @@ pub fn encode_table(records: &Records) -> Bytes {
     let pairs: Vec<(Vec<u8>, Vec<u8>)> = records.iter().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
     WHOLE_TABLE.writer().required(MAIN, &pairs).finish()
 }
+
+pub fn decode_table(bytes: &Bytes) -> Result<Records, FormatError> {
+    let pairs: Vec<(Vec<u8>, Vec<u8>)> = WHOLE_TABLE.read(bytes)?.get(MAIN)?;
+    Ok(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+}

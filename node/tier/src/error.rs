@@ -1,7 +1,10 @@
 use std::fmt::Display;
 
+use firn_format::FormatError;
 use firn_io::DiskError;
 use firn_store::ErrorKind;
+
+use crate::PrefixError;
 
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum TierError {
@@ -25,6 +28,19 @@ pub enum TierError {
 impl TierError {
     pub(crate) fn damaged(key: &str, reason: impl Display) -> Self {
         Self::Damaged(format!("cannot use {key:?} in the bucket: {reason}; put a good copy of the object back"))
+    }
+
+    /// Refuses to give up an object that a newer release may have written.
+    pub(crate) fn unless_damage(key: &str, error: FormatError) -> Result<(), Self> {
+        match error {
+            FormatError::Foreign { .. } | FormatError::Damaged { .. } => Ok(()),
+            _ => Err(Self::Damaged(format!("cannot use {key:?} in the bucket: {error}"))),
+        }
+    }
+
+    /// The key ring cannot open the object.
+    pub(crate) fn locked(key: &str, reason: impl Display) -> Self {
+        Self::Unavailable(format!("cannot read {key:?} in the bucket: {reason}"))
     }
 
     pub(crate) fn fenced(key: &str, epoch: u32) -> Self {
@@ -56,5 +72,15 @@ impl From<firn_store::Error> for TierError {
 impl From<DiskError> for TierError {
     fn from(error: DiskError) -> Self {
         Self::Local(format!("{error}; check the local disk"))
+    }
+}
+
+impl From<PrefixError> for TierError {
+    fn from(error: PrefixError) -> Self {
+        match error {
+            PrefixError::Unreachable(error) => error.into(),
+            PrefixError::Taken { .. } => Self::Fenced(error.to_string()),
+            _ => Self::Damaged(error.to_string()),
+        }
     }
 }

@@ -6,8 +6,10 @@
 mod error;
 mod format;
 mod keys;
+mod mend;
 mod metadata;
 mod metrics;
+mod object;
 mod prefix;
 mod read;
 mod remote_log;
@@ -20,8 +22,12 @@ mod write;
 
 pub use error::TierError;
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
-pub use metadata::put_metadata;
-pub use prefix::{Claim, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data};
+pub use mend::{Adopted, adopt_partition};
+pub use metadata::{discard_damaged_metadata, fence_metadata, get_metadata, put_metadata};
+pub use prefix::{
+    Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data, read_owner,
+    rebuild_owner, take_over_prefix,
+};
 pub use read::{RemoteRead, remove_disk_caches};
 pub use remote_log::RemoteLog;
 pub use settings::{Compression, TierBudget, TierSettings};

@@ -6,6 +6,8 @@ use firn_io::{random_id, wall_ms};
 use firn_records::Epoch;
 use firn_store::{Condition, ErrorKind, Store, Version};
 
+use crate::object::{SWAP_TRIES, find};
+
 /// A topic's folder ends in its id, so none has this name.
 const KEY: &str = "owner";
 
@@ -22,6 +24,35 @@ pub struct Claim {
     /// The id of the data directory.
     pub node: [u8; 16],
     pub epoch: Epoch,
+}
+
+impl Claim {
+    /// Whether it may replace what `writer` wrote.
+    pub(crate) fn may_follow(self, writer: Claim) -> bool {
+        self == writer || self.epoch.0 > writer.epoch.0
+    }
+}
+
+/// What the `owner` object says.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Owner {
+    pub claim: Claim,
+    pub cluster_id: [u8; 16],
+    pub description: String,
+    pub written_ms: i64,
+}
+
+impl Owner {
+    pub(crate) fn decode(bytes: &Bytes) -> Result<Self, FormatError> {
+        let reader = FORMAT.read(bytes)?;
+        let ((node, epoch), (_, written_ms)) = (reader.get(WRITER)?, reader.get::<([u8; 16], i64)>(WRITE)?);
+        let claim = Claim { node, epoch: Epoch(epoch) };
+        Ok(Self { claim, cluster_id: reader.get(CLUSTER)?, description: reader.get(DESCRIPTION)?, written_ms })
+    }
+
+    fn into_refusal(self) -> PrefixError {
+        PrefixError::Taken { description: self.description, epoch: self.claim.epoch }
+    }
 }
 
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
@@ -123,18 +154,65 @@ pub async fn check_prefix(store: &dyn Store, claim: Claim) -> Result<(), PrefixE
     own_version(store, claim).await.map(drop)
 }
 
-async fn own_version(store: &dyn Store, claim: Claim) -> Result<Version, PrefixError> {
-    let object = match store.get(KEY).await {
-        Err(error) if error.kind == ErrorKind::NotFound => return Err(PrefixError::Missing),
-        found => found?,
-    };
-    let reader = FORMAT.read(&object.body)?;
-    let (node, epoch) = reader.get(WRITER)?;
-    let epoch = Epoch(epoch);
-    if claim != (Claim { node, epoch }) {
-        return Err(PrefixError::Taken { description: reader.get(DESCRIPTION)?, epoch });
+pub async fn read_owner(store: &dyn Store) -> Result<Owner, PrefixError> {
+    owner_and_version(store).await.map(|(owner, _)| owner)
+}
+
+/// Passes the prefix from `old` to `claim`, whose epoch must be higher. It succeeds again once it has, and is `Taken`
+/// if a third has come between.
+pub async fn take_over_prefix(
+    store: &dyn Store,
+    old: &Owner,
+    claim: Claim,
+    description: &str,
+) -> Result<(), PrefixError> {
+    let mut tries = 0;
+    loop {
+        let (found, version) = owner_and_version(store).await?;
+        if found.claim == claim {
+            return Ok(());
+        }
+        if found.claim != old.claim || !claim.may_follow(found.claim) {
+            return Err(found.into_refusal());
+        }
+        let body = encode(claim, old.cluster_id, description);
+        tries += 1;
+        // The old node writes the object anew when it starts, and a put that failed may have taken effect.
+        match store.put(KEY, vec![body], Condition::Matches(version)).await {
+            Err(error) if tries == SWAP_TRIES => return Err(error.into()),
+            Err(_) => {}
+            Ok(_) => return Ok(()),
+        }
     }
-    Ok(object.version)
+}
+
+/// Writes an `owner` that is missing or damaged. The caller must know from the other objects that the prefix is
+/// `claim`'s. A sound one stays, and is `Taken` if it is another's.
+pub async fn rebuild_owner(
+    store: &dyn Store,
+    claim: Claim,
+    cluster_id: [u8; 16],
+    description: &str,
+) -> Result<(), PrefixError> {
+    let old = find(store, KEY).await?;
+    match old.as_ref().map(|old| Owner::decode(&old.body)) {
+        Some(Ok(owner)) if owner.claim == claim => Ok(()),
+        Some(Ok(owner)) => Err(owner.into_refusal()),
+        Some(Err(error @ (FormatError::UnknownVersion { .. } | FormatError::UnknownSection { .. }))) => {
+            Err(error.into())
+        }
+        _ => replace(store, claim, encode(claim, cluster_id, description), old.map(|old| old.version)).await.map(drop),
+    }
+}
+
+async fn owner_and_version(store: &dyn Store) -> Result<(Owner, Version), PrefixError> {
+    let object = find(store, KEY).await?.ok_or(PrefixError::Missing)?;
+    Ok((Owner::decode(&object.body)?, object.version))
+}
+
+async fn own_version(store: &dyn Store, claim: Claim) -> Result<Version, PrefixError> {
+    let (owner, version) = owner_and_version(store).await?;
+    if owner.claim == claim { Ok(version) } else { Err(owner.into_refusal()) }
 }
 
 async fn replace(store: &dyn Store, claim: Claim, body: Bytes, old: Option<Version>) -> Result<Version, PrefixError> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
 use firn_log::SegmentNumber;
-use firn_records::{Offset, PartitionId};
+use firn_records::{Epoch, Offset, PartitionId};
 
 use super::link::Identity;
 use super::{AttemptId, Link, Name, require};
@@ -75,6 +75,11 @@ impl Head {
 
     pub fn epoch(&self) -> Option<u32> {
         self.epochs.last().map(|&(epoch, _)| epoch)
+    }
+
+    /// `None` before the first commit.
+    pub fn writer(&self) -> Option<Claim> {
+        self.epoch().map(|epoch| Claim { node: self.node, epoch: Epoch(epoch) })
     }
 
     /// The same contents, as the next commit.

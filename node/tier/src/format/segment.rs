@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
-use firn_records::{Offset, PartitionId};
+use firn_records::{Epoch, Offset, PartitionId};
 
 use super::link::Identity;
 use super::{Chunk, Link, Name, require};
-use crate::Claim;
 use crate::keys::{DataKey, Keys, Purpose, WrappedKey};
+use crate::{Claim, TierError};
 
 const IDENTITY: Tag = Tag(1);
 const CHUNKS: Tag = Tag(2);
@@ -18,6 +18,7 @@ const PRODUCERS: Tag = Tag(6);
 const KEY: Tag = Tag(7);
 const ENCRYPTED_PRODUCERS: Tag = Tag(8);
 const KEY_TAG: Tag = Tag(9);
+const INDEX_COPY: Tag = Tag(10);
 const DATA: Format = Format { name: "remote segment", magic: *b"FIRNRLOG", version: 1, tags: &[IDENTITY] };
 const INDEX: Format =
     Format { name: "remote index", magic: *b"FIRNRIDX", version: 1, tags: &[IDENTITY, CHUNKS, KEY, KEY_TAG] };
@@ -25,7 +26,7 @@ const MANIFEST: Format = Format {
     name: "manifest",
     magic: *b"FIRNMANI",
     version: 1,
-    tags: &[IDENTITY, SUMMARY, OBJECTS, WRITER, PRODUCERS, KEY, ENCRYPTED_PRODUCERS],
+    tags: &[IDENTITY, SUMMARY, OBJECTS, WRITER, PRODUCERS, KEY, ENCRYPTED_PRODUCERS, INDEX_COPY],
 };
 
 /// A segment's size leaves out padding, of which no chunk has this much.
@@ -107,34 +108,75 @@ impl Index {
 }
 
 /// All that is needed to put a segment back into a head, and to resume its producers. Reads never wait for it.
+#[derive(Debug)]
 pub(crate) struct Manifest {
     pub link: Link,
+    /// The epoch is the one in which these offsets were first offloaded.
     pub claim: Claim,
     pub written_ms: i64,
-    pub producers: Vec<u8>,
+    /// The `.index` object once more: without it, no compressed or encrypted chunk can be found or opened.
+    pub index: Option<Bytes>,
+    /// Of the producer state.
+    pub key: Option<WrappedKey>,
+    stored_producers: Vec<u8>,
 }
 
 impl Manifest {
     /// A data key must serve for one manifest only.
-    pub fn encode(mut self, partition: PartitionId, key: Option<(&DataKey, &WrappedKey)>) -> Bytes {
+    pub fn new(
+        link: Link,
+        (claim, written_ms): (Claim, i64),
+        index: Option<Bytes>,
+        mut producers: Vec<u8>,
+        key: Option<(&DataKey, &WrappedKey)>,
+    ) -> Self {
+        if let Some((key, _)) = key {
+            key.encrypt(Purpose::Producers, 0, &[], &mut producers);
+        }
+        let key = key.map(|(_, wrapped)| wrapped.clone());
+        Self { link, claim, written_ms, index, key, stored_producers: producers }
+    }
+
+    pub fn encode(&self, partition: PartitionId) -> Bytes {
         let writer = MANIFEST
             .writer()
             .required(IDENTITY, &self.link.name().identity(partition))
             .required(SUMMARY, &self.link.summary)
             .required(OBJECTS, &(self.link.data_bytes, self.link.index_bytes))
             .required(WRITER, &(self.claim.node, self.claim.epoch.0, self.written_ms));
-        let Some((key, wrapped)) = key else { return writer.required(PRODUCERS, &self.producers).finish() };
-        key.encrypt(Purpose::Producers, 0, &[], &mut self.producers);
-        writer.required(KEY, wrapped).required(ENCRYPTED_PRODUCERS, &self.producers).finish()
+        let writer = match &self.key {
+            Some(key) => writer.required(KEY, key).required(ENCRYPTED_PRODUCERS, &self.stored_producers),
+            None => writer.required(PRODUCERS, &self.stored_producers),
+        };
+        match &self.index {
+            Some(index) => writer.optional(INDEX_COPY, &index.to_vec()).finish(),
+            None => writer.finish(),
+        }
     }
 
-    /// The producer state in an encrypted manifest.
-    #[cfg(test)]
-    pub fn decrypt_producers(bytes: &Bytes, partition: PartitionId, name: Name, keys: &Keys) -> Option<Vec<u8>> {
-        let reader = MANIFEST.read(bytes).ok()?;
-        let key = DataKey::recover(Some(keys), &reader.get(KEY).ok()?, name.key_owner(partition)).ok()?;
-        let mut producers: Vec<u8> = reader.get(ENCRYPTED_PRODUCERS).ok()?;
-        let size_bytes = key.decrypt(Purpose::Producers, 0, &[], &mut producers)?;
-        Some(producers[..size_bytes].to_vec())
+    /// `bytes` is the whole object. The link is then the one that a head has for the segment.
+    pub fn decode(bytes: &Bytes, partition: PartitionId, name: Name) -> Result<Self, FormatError> {
+        let reader = MANIFEST.read(bytes)?;
+        let (data_bytes, index_bytes) = reader.get(OBJECTS)?;
+        let link = Link::segment(name.attempt, reader.get(SUMMARY)?);
+        let link = Link { data_bytes, index_bytes, manifest_bytes: bytes.len() as u32, ..link };
+        let is_named = reader.get::<Identity>(IDENTITY)? == name.identity(partition) && link.name() == name;
+        require(&MANIFEST, is_named, "it is another segment's")?;
+        require(&MANIFEST, !link.offsets().is_empty(), "its segment has no offsets")?;
+        let (node, epoch, written_ms) = reader.get(WRITER)?;
+        let (key, index) = (reader.find(KEY)?, reader.find::<Vec<u8>>(INDEX_COPY)?.map(Bytes::from));
+        let stored_producers = reader.get(if key.is_some() { ENCRYPTED_PRODUCERS } else { PRODUCERS })?;
+        Ok(Self { link, claim: Claim { node, epoch: Epoch(epoch) }, written_ms, index, key, stored_producers })
+    }
+
+    /// The producer state at the segment's end. It is empty in a manifest that was rebuilt without it. `Unavailable`
+    /// if the ring lacks the key.
+    pub fn producers(&self, partition: PartitionId, folder: &str, keys: Option<&Keys>) -> Result<Vec<u8>, TierError> {
+        let (name, stored) = (self.link.name(), self.stored_producers.clone());
+        let Some(wrapped) = &self.key else { return Ok(stored) };
+        let object = name.manifest_key(folder);
+        let key = DataKey::recover(keys, wrapped, name.key_owner(partition));
+        let key = key.map_err(|reason| TierError::locked(&object, reason))?;
+        key.decrypt_whole(Purpose::Producers, stored).ok_or_else(|| TierError::damaged(&object, "decryption fails"))
     }
 }

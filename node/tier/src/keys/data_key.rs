@@ -68,6 +68,13 @@ impl DataKey {
     pub fn decrypt(&self, purpose: Purpose, position: u64, facts: &[u8], bytes: &mut [u8]) -> Option<usize> {
         open(&self.cipher, nonce(purpose, position), &[&self.owner, facts].concat(), bytes).map(<[u8]>::len)
     }
+
+    /// For the one message of its purpose.
+    pub fn decrypt_whole(&self, purpose: Purpose, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
+        let size_bytes = self.decrypt(purpose, 0, &[], &mut bytes)?;
+        bytes.truncate(size_bytes);
+        Some(bytes)
+    }
 }
 
 fn nonce(purpose: Purpose, position: u64) -> [u8; NONCE_LEN] {

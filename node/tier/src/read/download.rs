@@ -48,12 +48,8 @@ impl RemoteLog {
 
     /// Asks the ring each time, so that a key that is put back counts at once.
     pub(super) fn data_key(&self, index: &Index) -> Result<SegmentKey, TierError> {
-        let data_key = index.data_key(self.id, self.tier.keys()).map_err(|reason| {
-            TierError::Unavailable(format!(
-                "cannot read {:?} in the bucket: {reason}",
-                index.name.data_key(&self.folder)
-            ))
-        })?;
+        let data_key = index.data_key(self.id, self.tier.keys());
+        let data_key = data_key.map_err(|reason| TierError::locked(&index.name.data_key(&self.folder), reason))?;
         Ok(data_key.map(Arc::new))
     }
 

@@ -7,7 +7,7 @@ use firn_store::{Call, ErrorKind, Operation, Verdict};
 use super::rig::{CLAIM, FOLDER, ID, MIB, Rig, ring_of};
 use super::source::{sealed, sealed_from, with_producer};
 use crate::format::{AttemptId, Chunk, Head, Index, Manifest, Name, State};
-use crate::metadata::decrypt_metadata;
+use crate::metadata::Metadata;
 use crate::{Compression, KeyRing, Keys, TierError, put_metadata};
 
 /// Four batches, and so eight offsets, to a chunk.
@@ -51,7 +51,8 @@ fn the_producers_in_a_manifest_are_encrypted() {
         let name = rig.index(&log, 0).name;
         let manifest = rig.store.peek(&name.manifest_key(FOLDER)).unwrap();
         assert!(holds(segments[0].producers(), b"FIRNPROD") && !holds(&manifest, b"FIRNPROD"));
-        assert_eq!(Manifest::decrypt_producers(&manifest, ID, name, &keys).unwrap(), segments[0].producers());
+        let manifest = Manifest::decode(&manifest, ID, name).unwrap();
+        assert_eq!(manifest.producers(ID, FOLDER, Some(&keys)).unwrap(), segments[0].producers());
     });
 }
 
@@ -253,12 +254,13 @@ fn metadata_is_encrypted_for_its_name_and_replaced_without_its_key() {
         rig.store.peek("metadata/groups-01").unwrap()
     };
     assert!(holds(&put(None), b"billing"));
+    let decrypt = |bytes: &Bytes, name| Metadata::decode(bytes).unwrap().into_body(Some(&keys), name).ok().flatten();
     let old = put(Some(&keys));
     assert!(!holds(&old, b"billing"));
-    assert_eq!(decrypt_metadata(&old, "groups-01", &keys).unwrap(), b"billing");
-    assert_eq!(decrypt_metadata(&old, "groups-02", &keys), None);
+    assert_eq!(decrypt(&old, "groups-01").unwrap(), "billing");
+    assert_eq!(decrypt(&old, "groups-02"), None);
 
     keys.replace(ring_of("b"));
-    assert_eq!(decrypt_metadata(&old, "groups-01", &keys), None);
-    assert_eq!(decrypt_metadata(&put(Some(&keys)), "groups-01", &keys).unwrap(), b"billing");
+    assert_eq!(decrypt(&old, "groups-01"), None);
+    assert_eq!(decrypt(&put(Some(&keys)), "groups-01").unwrap(), "billing");
 }

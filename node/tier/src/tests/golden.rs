@@ -6,8 +6,7 @@ use firn_records::Offset;
 use super::rig::{CLAIM, DIRECTORY, FOLDER, ID, Rig, ring_of};
 use super::source::sealed;
 use crate::format::Manifest;
-use crate::metadata::decrypt_metadata;
-use crate::{Keys, check_prefix, put_metadata};
+use crate::{Keys, check_prefix, get_metadata, put_metadata};
 
 async fn install(rig: &Rig, set: &str) {
     let folder = format!("{}/src/tests/{set}", env!("CARGO_MANIFEST_DIR"));
@@ -54,7 +53,9 @@ fn version_1_is_read_compressed_and_encrypted() {
         }
         let name = indexes[2].name;
         let manifest = rig.store.peek(&name.manifest_key(FOLDER)).unwrap();
-        assert!(Manifest::decrypt_producers(&manifest, ID, name, &keys).unwrap().starts_with(b"FIRNPROD"));
-        assert_eq!(decrypt_metadata(&rig.store.peek("metadata/topics").unwrap(), "topics", &keys).unwrap(), b"orders");
+        let manifest = Manifest::decode(&manifest, ID, name).unwrap();
+        assert_eq!(manifest.link, log.head().links[2]);
+        assert!(manifest.producers(ID, FOLDER, Some(&keys)).unwrap().starts_with(b"FIRNPROD"));
+        assert_eq!(get_metadata(&rig.store, Some(&keys), "topics").await, Ok(Some("orders".into())));
     });
 }

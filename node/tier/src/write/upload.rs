@@ -89,8 +89,7 @@ impl RemoteLog {
             let key = data_key.as_deref().zip(wrapped.as_ref());
             let index = Index::new(name, chunks, key).encode(id);
             link.index_bytes = index.len() as u32;
-            let manifest = Manifest { link, claim, written_ms, producers };
-            let manifest = manifest.encode(id, key);
+            let manifest = Manifest::new(link, (claim, written_ms), Some(index.clone()), producers, key).encode(id);
             // An index that a reader would refuse must not be committed.
             Index::decode(&index, id, &link).map(|_| (index, manifest))
         });
