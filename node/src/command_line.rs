@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::check::{CheckFlags, check};
 use crate::demo::{DemoFlags, demo};
 use crate::drain::{DrainFlags, drain};
 use crate::failure::Failure;
@@ -35,6 +36,8 @@ enum Command {
     Subscription(SubscriptionFlags),
     /// Put all that a running node holds in the bucket now, as before a planned move
     Drain(DrainFlags),
+    /// Find out whether metadata, local segments and the bucket agree
+    Check(CheckFlags),
     /// Make, rotate and list the keys that encrypt the bucket
     Keys(KeysFlags),
     /// Report how this host suits the node, tune it, or measure its disk
@@ -51,6 +54,7 @@ impl CommandLine {
             Command::Topic(flags) => topic(flags),
             Command::Subscription(flags) => subscription(flags),
             Command::Drain(flags) => drain(flags),
+            Command::Check(flags) => check(flags),
             Command::Keys(flags) => keys(flags),
             Command::Tune(flags) => return tune(flags).unwrap_or_else(Failure::report),
         };

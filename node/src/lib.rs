@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches a record. The other crates declare their settings and metrics, and this one gathers them.
 
+mod check;
 mod command_line;
 mod config;
 mod demo;

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use firn_engine::StartError;
-use firn_store::Location;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tracing::Level;
 
@@ -14,6 +12,7 @@ use crate::config::{Config, ConfigFlags};
 use crate::failure::Failure;
 use crate::process;
 use crate::resources::{Allowance, ResourceFlags, Resources};
+use crate::wiring::offline::{absolute, locate_bucket};
 use crate::wiring::{Blueprint, Running};
 
 /// Below the 30 seconds after which Kubernetes sends SIGKILL, so that the reason reaches the log.
@@ -98,14 +97,9 @@ fn stop(running: Running) -> Result<(), Failure> {
 
 impl ServeFlags {
     fn into_blueprint(self, events: Sender<Event>) -> Result<Blueprint, Failure> {
-        let data_dir = std::path::absolute(&self.data_dir)
-            .map_err(|source| Failure::cannot_run(StartError::DataDir { path: self.data_dir, source }))?;
-        // Not parsed by clap, whose error would repeat a password in the URL.
-        let remote = self.remote.map(|url| url.parse()).transpose();
-        let remote = remote.map_err(|error| Failure::cannot_run(format!("--remote: {error}")))?;
+        let data_dir = absolute(&self.data_dir)?;
         let mut config = Config::load(&self.config)?;
-        let remote = config.bucket.location(remote).map_err(Failure::cannot_run)?;
-        let remote = remote.unwrap_or_else(|| Location::Directory(data_dir.join("remote")));
+        let remote = locate_bucket(&config, self.remote.as_deref(), Some(&data_dir))?;
         for (flag, key, address) in [
             ("--kafka-advertise", "advertised.listeners", &self.kafka_advertise),
             ("--pulsar-advertise", "pulsar.advertised.address", &self.pulsar_advertise),

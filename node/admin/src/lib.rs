@@ -1,9 +1,10 @@
-//! The admin port: `/ready`, `/metrics`, the topic and drain routes and Pulsar's, over HTTP/1 on one thread off the
-//! shards; and its client.
+//! The admin port: `/ready`, `/metrics`, the topic, drain and check routes and Pulsar's, over HTTP/1 on one thread off
+//! the shards; and its client.
 //!
 //! It answers from before recovery starts until the process ends. It knows nothing of files, buckets or the other
 //! front ends.
 
+pub mod check;
 mod client;
 mod drain;
 pub mod messages;

@@ -15,6 +15,7 @@ use hyper::{Method, Request, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
+use crate::check::{self, CHECK};
 use crate::messages::{DRAIN, TOPICS};
 use crate::pulsar::{self, Call};
 use crate::readiness::Readiness;
@@ -56,6 +57,7 @@ impl Routes {
                 self.pulsar(request, local_address).await.unwrap_or_else(Refusal::into_response)
             }
             DRAIN => self.drain(request.method()).await.unwrap_or_else(Refusal::into_response),
+            path if path.starts_with(CHECK) => self.check(request).await.unwrap_or_else(Refusal::into_response),
             _ => self.topics(request).await.unwrap_or_else(Refusal::into_response),
         }
     }
@@ -91,6 +93,25 @@ impl Routes {
                 self.call(StatusCode::ACCEPTED, move |engine| drain::begin(engine, subscriptions)).await
             }
             _ => Ok(wrong_method("GET, POST")),
+        }
+    }
+
+    async fn check(&self, request: Request<Incoming>) -> Outcome<Response> {
+        let ((head, body), find_readers) = (request.into_parts(), self.services()?.find_readers);
+        let no_route = || Refusal::new(StatusCode::NOT_FOUND, format!("no such route: try {CHECK}"));
+        let number = match &head.uri.path()[CHECK.len()..] {
+            "" => None,
+            rest => Some(rest.strip_prefix('/').and_then(|digits| digits.parse().ok()).ok_or_else(no_route)?),
+        };
+        match (number, head.method) {
+            (_, Method::GET) => {
+                self.call(StatusCode::OK, move |engine| check::status(engine, number, find_readers)).await
+            }
+            (None, Method::POST) => {
+                let request = parse(body).await?;
+                self.call(StatusCode::ACCEPTED, move |engine| check::begin(engine, request, find_readers)).await
+            }
+            _ => Ok(wrong_method(if number.is_some() { "GET" } else { "GET, POST" })),
         }
     }
 

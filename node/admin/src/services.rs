@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use firn_check::FindReaders;
 use firn_engine::Handle;
 use firn_subscriptions::Subscriptions;
 
@@ -11,6 +12,7 @@ pub struct Services {
     pub subscriptions: Subscriptions,
     pub pulsar: PulsarAddress,
     pub bucket: Bucket,
+    pub find_readers: FindReaders,
 }
 
 /// Where Pulsar's protocol is served.

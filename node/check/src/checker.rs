@@ -8,7 +8,11 @@ use firn_io::Disk;
 use firn_store::Store;
 use firn_tier::{Claim, Keys};
 
-use crate::{Finding, Pace, Report, Scope, Subject, Tally, Tier};
+use crate::{Finding, Kind, Pace, Report, Scope, Subject, Tally, Tier};
+
+/// How long a report's lists get. That bounds its memory, whatever has happened to the bucket.
+const FINDINGS_MAX: usize = 10_000;
+const OTHERS_MAX: usize = 1_000;
 
 pub struct Checker<S> {
     pub subject: S,
@@ -27,15 +31,30 @@ pub struct Checker<S> {
 
 impl<S: Subject> Checker<S> {
     pub fn found(&self, finding: Finding) {
-        self.report.borrow_mut().findings.push(finding);
+        self.subject.hear_of(&finding);
+        let report = &mut *self.report.borrow_mut();
+        // Orphans cost only money, and must not crowd out what costs records.
+        let room = if finding.kind == Kind::Orphan { FINDINGS_MAX / 2 } else { FINDINGS_MAX };
+        match report.findings.len() < room {
+            true => report.findings.push(finding),
+            false => *report.omitted.findings.entry((finding.tier, finding.kind)).or_default() += 1,
+        }
     }
 
     pub fn foreign(&self, tier: Tier, place: String) {
-        self.report.borrow_mut().foreign.push((tier, place));
+        let report = &mut *self.report.borrow_mut();
+        match report.foreign.len() < OTHERS_MAX {
+            true => report.foreign.push((tier, place)),
+            false => report.omitted.foreign += 1,
+        }
     }
 
     pub fn unchecked(&self, place: &str, reason: impl std::fmt::Display) {
-        self.report.borrow_mut().unchecked.push(format!("{place}: {reason}"));
+        let report = &mut *self.report.borrow_mut();
+        match report.unchecked.len() < OTHERS_MAX {
+            true => report.unchecked.push(format!("{place}: {reason}")),
+            false => report.omitted.unchecked += 1,
+        }
     }
 
     pub fn count(&self, add: impl FnOnce(&mut Tally)) {

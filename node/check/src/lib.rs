@@ -2,16 +2,21 @@
 //!
 //! A check changes nothing, and runs on a shard. This crate knows nothing of wire formats or of how consumers are stored.
 
+mod advice;
 mod checker;
 mod error;
 mod finding;
 mod pace;
+mod readers;
+mod run;
 mod scope;
 mod subject;
 
+pub use advice::Advice;
 pub use checker::Checker;
 pub use error::CheckError;
-pub use finding::{Finding, Kind, Part, Reader, Report, Tally, Tier};
+pub use finding::{Finding, Kind, Omitted, Part, Reader, Report, Tally, Tier};
 pub use pace::Pace;
+pub use readers::{FindReaders, Lookup};
 pub use scope::Scope;
 pub use subject::{Subject, View};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use firn_catalog::TopicPath;
+use firn_catalog::{Catalog, Topic, TopicPath, check_topic_name};
 
-use crate::Tier;
+use crate::{CheckError, Tier};
 
 #[derive(Clone, Debug)]
 pub struct Scope {
@@ -28,6 +28,41 @@ impl Default for Scope {
 }
 
 impl Scope {
+    /// From names as a user gives them: a namespace with or without its tenant, and a topic by its Kafka name, its full
+    /// Pulsar name, or its short one beside its tenant and namespace.
+    pub fn of_names(tenant: Option<&str>, namespace: Option<&str>, topic: Option<&str>) -> Result<Self, String> {
+        let (tenant, namespace) = match namespace.and_then(|it| it.split_once('/')) {
+            Some((own, _)) if tenant.is_some_and(|tenant| tenant != own) => {
+                return Err(format!("the namespace belongs to the tenant {own:?}, and another is named"));
+            }
+            Some((own, namespace)) => (Some(own), Some(namespace)),
+            None => (tenant, namespace),
+        };
+        let kafka_name = |path: &str| TopicPath::parse(path).and_then(|it| it.name()).map_err(|it| it.to_string());
+        let topic = topic.map(|topic| match (tenant, namespace) {
+            _ if topic.contains('/') => kafka_name(topic),
+            (Some(tenant), Some(namespace)) if TopicPath::of(topic).local == topic => {
+                kafka_name(&format!("{tenant}/{namespace}/{topic}"))
+            }
+            _ if check_topic_name(topic).is_ok() => Ok(topic.to_owned()),
+            _ => kafka_name(topic),
+        });
+        let (tenant, namespace) = (tenant.map(str::to_owned), namespace.map(str::to_owned));
+        Ok(Self { tenant, namespace, topic: topic.transpose()?, ..Self::default() })
+    }
+
+    /// Names that match nothing are refused: a slip of the finger must not pass for a clean bill.
+    pub fn topics<'a>(&self, catalog: &'a Catalog) -> Result<Vec<&'a Topic>, CheckError> {
+        let topics = Vec::from_iter(catalog.topics().map(|it| &**it).filter(|it| self.has_topic(&it.name)));
+        if topics.is_empty() && !self.has_all_topics() {
+            let names = [("tenant", &self.tenant), ("namespace", &self.namespace), ("name", &self.topic)];
+            let names = names.iter().filter_map(|(what, name)| Some(format!("the {what} {:?}", name.as_ref()?)));
+            let names = Vec::from_iter(names).join(" and ");
+            return Err(CheckError::Refused(format!("no topic has {names}: check the spelling")));
+        }
+        Ok(topics)
+    }
+
     pub fn has_tier(&self, tier: Tier) -> bool {
         self.tier.is_none_or(|only| only == tier)
     }

@@ -7,7 +7,7 @@ use firn_log::LocalView;
 use firn_records::PartitionId;
 use firn_tier::RemoteView;
 
-use crate::CheckError;
+use crate::{CheckError, Finding};
 
 /// What the metadata says of one partition, at one moment.
 #[derive(Clone, Debug)]
@@ -26,4 +26,7 @@ pub trait Subject {
 
     /// `None` once the partition is gone.
     fn view(&self, id: PartitionId) -> impl Future<Output = Result<Option<View>, CheckError>>;
+
+    /// Told of each finding at once, as a check may go on for days.
+    fn hear_of(&self, _finding: &Finding) {}
 }

@@ -45,6 +45,11 @@ pub(crate) fn partition_of(key: &[u8]) -> Option<PartitionId> {
     Some(PartitionId { topic: TopicId(*topic), index: u32::from_be_bytes(*rest.first_chunk()?) })
 }
 
+/// A partition's records. `lookup` returns those of a table whose keys start with the given bytes.
+pub fn attached_records(lookup: &dyn Fn(Table, &[u8]) -> Records, partition: PartitionId) -> Records {
+    lookup(TABLE, &prefix(partition)).into_iter().map(|(key, value)| (key.slice(PREFIX_BYTES..), value)).collect()
+}
+
 impl Own {
     /// Sets or removes a record. Changes become durable in order.
     pub fn put(&self, key: &[u8], value: Option<Bytes>) {
@@ -55,8 +60,7 @@ impl Own {
 
     /// Its records, with the changes that are not durable yet.
     pub fn records(&self) -> Records {
-        let records = self.engine.log.records_under(TABLE, &prefix(self.id()));
-        records.into_iter().map(|(key, value)| (key.slice(PREFIX_BYTES..), value)).collect()
+        attached_records(&|table, prefix| self.engine.log.records_under(table, prefix), self.id())
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Budget {
     pub subscription_bytes: usize,
     /// For compaction: its key map and buffers.
     pub compaction_bytes: usize,
+    /// For a check or a repair, on the one shard that runs it: what it has read and not yet verified.
+    pub(crate) check_bytes: usize,
     /// For front ends: connections on this shard.
     pub connections: usize,
     pub(crate) buffer_pool_bytes: usize,
@@ -39,6 +41,7 @@ impl Budget {
             group_bytes: percent(3),
             subscription_bytes: percent(4),
             compaction_bytes: percent(2),
+            check_bytes: percent(6).min(128 << 20),
             connections: (files / 2).max(1),
             buffer_pool_bytes: percent(6).min(10 << 20),
             log: LogBudget {

@@ -125,14 +125,17 @@ impl Engine {
         let Some(mark) = mark else { return };
         drain.partitions += 1;
         // The machine's copy is about to go, so the bucket must be as sure as for an eviction.
-        if reached < mark || !self.may_evict(hosted) {
+        let is_distrusted = hosted.distrust.get().is_some();
+        if reached < mark || is_distrusted || !self.may_evict(hosted) {
             let sum = |segments: &mut dyn Iterator<Item = &Summary>| -> u64 {
                 segments.take_while(|it| it.end_offset <= mark).map(|it| it.size_bytes).sum()
             };
             drain.pending_partitions += 1;
             drain.pending_bytes += hosted.local.with_segments(reached, sum);
             if drain.failure.is_none() {
-                drain.failure = self.offload_failure(hosted).map(|failure| format!("{hosted}: {failure}"));
+                let distrust = is_distrusted.then(|| "a check has found its remote copy wanting: repair it".to_owned());
+                drain.failure =
+                    distrust.or_else(|| self.offload_failure(hosted)).map(|failure| format!("{hosted}: {failure}"));
             }
         }
     }

@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 use crate::attached::Slots;
 use crate::bucket::{Probe, Upload};
 use crate::budget::Budget;
+use crate::check::Checks;
 use crate::handle::Handle;
 use crate::hosted::Hosted;
 use crate::metrics::EngineMetrics;
@@ -50,6 +51,8 @@ pub struct Engine {
     /// The bucket has confirmed that the prefix is this node's. Nothing is written to it otherwise.
     pub(crate) owns_prefix: Cell<bool>,
     pub(crate) probe: Probe,
+    /// In use on the catalog's shard.
+    pub(crate) checks: Checks,
     pub(crate) has_drain: Cell<bool>,
     pub(crate) is_closed: Cell<bool>,
 }

@@ -10,6 +10,7 @@ use firn_log::Partition;
 use firn_records::Offset;
 use firn_tier::RemoteLog;
 
+use crate::check::Distrust;
 use crate::own::Intake;
 use crate::upkeep::OffloadMemory;
 
@@ -43,6 +44,8 @@ pub(crate) struct Hosted {
     pub is_fenced: Cell<bool>,
     /// The bucket does not hold what it should, so local copies may be the only ones.
     pub is_in_doubt: Cell<bool>,
+    /// No local copy from there on may be evicted.
+    pub distrust: Cell<Option<Distrust>>,
     /// The start of the log that the remote tier was last told of.
     pub remote_start: Cell<Offset>,
     pub offload: OffloadMemory,
@@ -67,6 +70,7 @@ impl Hosted {
             is_deleted: Cell::default(),
             is_fenced: Cell::default(),
             is_in_doubt: Cell::default(),
+            distrust: Cell::default(),
             remote_start: Cell::default(),
             offload: OffloadMemory::default(),
             last_complaint: Cell::default(),
@@ -81,6 +85,11 @@ impl Hosted {
     /// Where the remote tier ends. Zero if it holds nothing.
     pub fn remote_end(&self) -> Offset {
         self.remote.offsets().map_or(Offset(0), |offsets| offsets.end)
+    }
+
+    /// How far the remote tier can stand in for local copies.
+    pub fn trusted_end(&self) -> Offset {
+        self.distrust.get().map_or(self.remote_end(), |distrust| distrust.from.min(self.remote_end()))
     }
 
     /// Logs a failure that will be met again and again, at most once a minute.

@@ -7,6 +7,7 @@ mod append;
 mod attached;
 mod bucket;
 mod budget;
+mod check;
 mod drain;
 mod engine;
 mod handle;
@@ -28,7 +29,9 @@ mod upkeep;
 mod watch;
 
 pub use append::{Append, AppendError, Appended, check_batch_size};
+pub use attached::attached_records;
 pub use budget::{Budget, MIN_SHARD_MEMORY_BYTES};
+pub use check::{CheckRun, CheckSettings};
 pub use drain::{Drain, Skipped};
 pub use engine::Engine;
 pub use firn_log::{AppendError as LogAppendError, Bell, Bounds, Ledger, Records, Table};

@@ -3,6 +3,8 @@ use firn_log::LogSettings;
 use firn_settings::{Fraction, Millis, Size};
 use firn_tier::TierSettings;
 
+use crate::check::CheckSettings;
+
 firn_settings::settings! {
     /// Retention, offload and reads.
     pub struct EngineSettings {
@@ -38,6 +40,7 @@ firn_settings::settings! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeSettings {
     pub engine: EngineSettings,
+    pub check: CheckSettings,
     pub catalog: CatalogSettings,
     pub topic_defaults: TopicSettings,
     /// Kept only to be shown.

@@ -20,6 +20,7 @@ mod settings;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod unread;
 
 pub use classic::{Classic, ClassicMember, Join, Joined, JoinedMember, Offer, Sync, Synced, Waiting};
 pub use commits::Commit;
@@ -32,3 +33,4 @@ pub use group::{Group, Protocol};
 pub use offsets::{Committed, Offsets};
 pub use service::{Groups, Options};
 pub use settings::{GroupSettings, Migration};
+pub use unread::yet_to_read;

@@ -65,7 +65,7 @@ impl Config {
     /// The one list of groups. Flags, files and the reference page all follow from it.
     fn groups(&mut self) -> Vec<(&'static str, &mut dyn Group)> {
         let Self {
-            node: NodeSettings { engine, catalog, topic_defaults, inert, log, tier },
+            node: NodeSettings { engine, check, catalog, topic_defaults, inert, log, tier },
             kafka,
             groups,
             pulsar,
@@ -81,6 +81,7 @@ impl Config {
             ("Consumer groups", groups),
             ("Pulsar listener", pulsar),
             ("Engine", engine),
+            ("Scheduled checks", check),
             ("Journal and disk", log),
             ("Offload and prefetch", tier),
             ("The bucket", bucket),

@@ -3,6 +3,9 @@
 mod bucket;
 mod directories;
 mod key_ring;
+#[allow(dead_code)]
+pub mod offline;
+mod readers;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -21,6 +24,7 @@ use firn_store::{Location, S3Access, ThreadHook};
 use firn_subscriptions::Subscriptions;
 use futures_lite::future::block_on;
 
+pub use self::readers::find_readers;
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::process::no_thread;
@@ -117,7 +121,13 @@ impl Blueprint {
 
         let filesystem = host::filesystem_name(&data_dir).unwrap_or_else(|_| "an unknown filesystem".to_owned());
         let handle = node.handle().clone();
-        admin.enter(Phase::Serving(Services { handle, subscriptions: subscriptions.clone(), pulsar, bucket }));
+        admin.enter(Phase::Serving(Services {
+            handle,
+            subscriptions: subscriptions.clone(),
+            pulsar,
+            bucket,
+            find_readers,
+        }));
         tracing::info!(
             "serving Kafka on {kafka_address} and Pulsar on {pulsar_address} and admin on {admin_address} with {} on \
              {} {cores}, {memory} of memory, data in {data_dir:?} on {filesystem}, and the bucket {remote}",

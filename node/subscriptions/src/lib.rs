@@ -23,6 +23,7 @@ mod pump;
 mod report;
 mod stored;
 mod subscription;
+mod unread;
 mod upkeep;
 mod window;
 
@@ -37,3 +38,4 @@ pub use places::Place;
 pub use producers::{Access, Admitted, Produce, ProducerEvent};
 pub use producing::ProducerId;
 pub use report::{ConsumerReport, CursorReport, PartitionReport, ProducerReport, SubscriptionReport};
+pub use unread::yet_to_read;

@@ -14,6 +14,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Identity, Options, StartError};
 use crate::attached;
 use crate::bucket::Probe;
+use crate::check::Checks;
 use crate::engine::Engine;
 use crate::handle::{Handle, Resident};
 use crate::hosted::Hosted;
@@ -205,6 +206,7 @@ async fn open_shard(
         schema_checks: Permits::new(1),
         owns_prefix: Cell::new(false),
         probe: Probe::new(),
+        checks: Checks::new(&resident.disk, &options),
         has_drain: Cell::new(false),
         is_closed: Cell::new(false),
     };

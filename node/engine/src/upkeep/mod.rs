@@ -54,6 +54,7 @@ impl Engine {
         spawn_in(Class::Background, self.clone().keep_compacting());
         if self.shard == self.catalog_shard() {
             spawn_in(Class::Background, self.clone().keep_room());
+            spawn_in(Class::Background, self.clone().keep_checking());
         }
     }
 

@@ -97,7 +97,7 @@ impl Engine {
 
     /// How far local copies can go to make room. A topic that is paused keeps them: its tiering may be about to end.
     pub(super) fn evictable_end(&self, hosted: &Hosted) -> Option<Offset> {
-        (hosted.topic.borrow().settings.offloads() && self.may_evict(hosted)).then(|| hosted.remote_end())
+        (hosted.topic.borrow().settings.offloads() && self.may_evict(hosted)).then(|| hosted.trusted_end())
     }
 
     /// Evicts the offloaded segments that end by `end`, whatever the topic's retention, unless it is being trimmed.
@@ -144,7 +144,7 @@ impl Engine {
         let start = expired.min(hosted.local.sealed_offset());
         // The promise that a local copy goes only once the remote one is committed rests on this line,
         // and on `evictable_end`.
-        let local = evicted.min(hosted.remote_end());
+        let local = evicted.min(hosted.trusted_end());
         let before = hosted.local.bounds();
         // While the bucket is down, local copies are the only ones that can be read.
         let waits = local > before.local.max(start) && !self.bucket_allows_eviction(hosted);

@@ -97,6 +97,12 @@ pub(crate) fn save(id: &str, group: &mut Group, writes: &mut Vec<Write>) {
     }
 }
 
+/// From the value of an offset's record.
+pub(crate) fn committed_offset(value: &Bytes) -> Option<i64> {
+    let (offset, ..): (i64, i32, String, i64, Option<i64>) = OFFSET.read(value).ok()?.get(MAIN).ok()?;
+    Some(offset)
+}
+
 pub(crate) fn load(records: &Records, context: &Context) -> Result<BTreeMap<String, Group>, String> {
     let mut groups = BTreeMap::new();
     for (key, value) in records {

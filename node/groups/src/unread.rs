@@ -1,0 +1,22 @@
+//! Which groups have yet to read some offsets, from their stored records alone.
+
+use std::ops::Range;
+
+use firn_engine::{Records, Table};
+use firn_records::{Offset, PartitionId};
+
+use crate::stored::{SLOTS, committed_offset, table_of_slot};
+
+/// `lookup` returns a table's records whose keys start with the given bytes. A group that has committed nothing for the
+/// partition is not known to read it.
+pub fn yet_to_read(
+    lookup: &dyn Fn(Table, &[u8]) -> Records,
+    partition: PartitionId,
+    offsets: &Range<Offset>,
+) -> Vec<String> {
+    let prefix = [&b"o"[..], &partition.topic.0, &partition.index.to_be_bytes()].concat();
+    let is_behind = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset < offsets.end.0);
+    let records = (0..SLOTS).flat_map(|slot| lookup(table_of_slot(slot), &prefix));
+    let behind = records.filter(|(_, value)| committed_offset(value).is_some_and(is_behind));
+    behind.map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned()).collect()
+}

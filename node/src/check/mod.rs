@@ -1,0 +1,87 @@
+//! `firn check`: whether metadata, local segments and the bucket agree, on a running node, a stopped one or a bucket.
+
+mod progress;
+mod running;
+mod text;
+
+use std::path::PathBuf;
+
+use firn_admin::check::{Check, CheckRequest, Counts};
+use firn_settings::Millis;
+use serde_json::json;
+
+use crate::config::ConfigFlags;
+use crate::failure::Failure;
+use crate::report::print;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 nothing is wrong, 1 findings, 2 wrong usage or something could not be checked.")]
+#[command(group = clap::ArgGroup::new("subject").args(["data_dir", "remote", "admin"]).required(true).multiple(true))]
+pub struct CheckFlags {
+    /// The data directory of a stopped node
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The bucket. Without --data-dir it is checked alone, even while its node runs [default: as for `firn serve`]
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
+    /// The admin port of a running node, which makes the check itself
+    #[arg(long, value_name = "URL", conflicts_with_all = ["data_dir", "remote", "config", "set"])]
+    admin: Option<String>,
+    /// Only this tenant's topics
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// Only this namespace's topics, as `name` or `tenant/name`
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Only this topic, by its Kafka or Pulsar name
+    #[arg(long, value_name = "NAME")]
+    topic: Option<String>,
+    /// Only this tier
+    #[arg(long, value_parser = ["local", "remote"])]
+    tier: Option<String>,
+    /// Read everything: verify each checksum, index and encrypted chunk, and that the copies agree
+    #[arg(long)]
+    deep: bool,
+    /// How old an unknown file or object must be to count as an orphan [default: check.orphan.grace.ms, an hour]
+    #[arg(long, value_name = "TIME")]
+    grace: Option<Millis>,
+    /// Make no check, but print the node's last report, such as a scheduled check's
+    #[arg(long, conflicts_with_all = ["data_dir", "remote", "tenant", "namespace", "topic", "tier", "deep", "grace"])]
+    last: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigFlags,
+}
+
+pub fn check(flags: CheckFlags) -> Result<(), Failure> {
+    let check = match &flags.admin {
+        Some(admin) if flags.last => running::last(admin)?,
+        Some(admin) => running::check(admin, &flags.request())?,
+        None => return Err(Failure::cannot_run("give --admin")),
+    };
+    print(&text::describe(&check), flags.json.then(|| json!(check)))?;
+    verdict(&check)
+}
+
+impl CheckFlags {
+    fn request(&self) -> CheckRequest {
+        let [tenant, namespace, topic, tier] =
+            [&self.tenant, &self.namespace, &self.topic, &self.tier].map(Clone::clone);
+        CheckRequest { tenant, namespace, topic, tier, deep: self.deep, grace_ms: self.grace.map(|it| it.0 as u64) }
+    }
+}
+
+fn verdict(check: &Check) -> Result<(), Failure> {
+    let Counts { findings, unchecked, .. } = check.counts;
+    match check.unchecked.first() {
+        _ if findings > 0 => Err(Failure::failed(format!(
+            "{}: add --repair to see what can be done",
+            text::counted(findings, "finding", "findings")
+        ))),
+        Some(first) if unchecked == 1 => Err(Failure::cannot_run(format!("not checked: {first}"))),
+        Some(first) => Err(Failure::cannot_run(format!("{unchecked} things were not checked, such as {first}"))),
+        None => Ok(()),
+    }
+}
