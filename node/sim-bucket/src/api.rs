@@ -116,7 +116,10 @@ impl S3 for Api {
         let mut contents = self.contents(&input.bucket)?;
         let id = contents.next_tag();
         let with_crc32c = input.checksum_algorithm.is_some_and(|name| name.as_str() == ChecksumAlgorithm::CRC32C);
-        contents.uploads.insert((input.key.clone(), id.clone()), Upload { with_crc32c, parts: Default::default() });
+        contents.uploads.insert(
+            (input.key.clone(), id.clone()),
+            Upload { with_crc32c, begun: std::time::SystemTime::now(), parts: Default::default() },
+        );
         let (bucket, key) = (Some(input.bucket), Some(input.key));
         reply(CreateMultipartUploadOutput { bucket, key, upload_id: Some(id), ..Default::default() })
     }
@@ -192,7 +195,12 @@ impl S3 for Api {
         let mut names = contents.uploads.keys().filter(|name| name.0.starts_with(&prefix) && **name > after);
         let page: Vec<_> = names.by_ref().take(page_entries(input.max_uploads)).cloned().collect();
         let (next_key_marker, next_upload_id_marker) = names.next().and(page.last().cloned()).unzip();
-        let upload = |(key, id)| MultipartUpload { key: Some(key), upload_id: Some(id), ..Default::default() };
+        let upload = |name: (String, String)| MultipartUpload {
+            initiated: Some(contents.uploads[&name].begun.into()),
+            key: Some(name.0),
+            upload_id: Some(name.1),
+            ..Default::default()
+        };
         reply(ListMultipartUploadsOutput {
             is_truncated: Some(next_key_marker.is_some()),
             next_key_marker,

@@ -33,6 +33,7 @@ impl Blob {
 pub(crate) struct Upload {
     /// Whether it was begun with CRC32C, which every part and receipt must then carry.
     pub with_crc32c: bool,
+    pub begun: SystemTime,
     pub parts: BTreeMap<i32, (Blob, Option<String>)>,
 }
 

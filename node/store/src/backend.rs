@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::error::Outcome;
 use crate::watchdog::Watchdog;
-use crate::{Condition, Object, Page, Part, Upload, Version};
+use crate::{Condition, DatedUploads, Object, Page, Part, Upload, Version};
 
 /// One attempt at each operation of [`Store`](crate::Store). The driver has checked the arguments, and adds the
 /// runtime, the limits, the retries and the metrics. An attempt reports the bytes that it moves to its watchdog, and
@@ -26,7 +26,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
     async fn put_part(&self, upload: Upload, number: u32, body: Vec<Bytes>, watchdog: Watchdog) -> Outcome<Part>;
     async fn complete_upload(&self, upload: Upload, parts: Vec<Part>, watchdog: Watchdog) -> Outcome<()>;
     async fn abort_upload(&self, upload: Upload, watchdog: Watchdog) -> Outcome<()>;
-    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<Vec<Upload>>;
+    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<DatedUploads>;
     /// At most one page of keys.
     async fn delete(&self, keys: Vec<String>, watchdog: Watchdog) -> Outcome<()>;
     async fn list(&self, prefix: String, from: Option<String>, watchdog: Watchdog) -> Outcome<Page>;

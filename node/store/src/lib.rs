@@ -30,5 +30,5 @@ pub use memory::{Call, MemoryStore, Usage, Verdict};
 pub use open::{Options, S3Access, ThreadHook, open};
 pub use settings::{Addressing, Checksum, ServerEncryption, StorageClass, StoreSettings};
 pub use store::{
-    Condition, Entry, MAX_PARTS, MIN_PART_BYTES, Object, PAGE_ENTRIES, Page, Part, Store, Upload, Version,
+    Condition, DatedUploads, Entry, MAX_PARTS, MIN_PART_BYTES, Object, PAGE_ENTRIES, Page, Part, Store, Upload, Version,
 };

@@ -11,8 +11,8 @@ use bytes::Bytes;
 use crate::error::{ErrorKind, Failure, Operation, Outcome, Result};
 use crate::key::{check_key, check_prefix};
 use crate::store::{
-    Condition, Entry, MIN_PART_BYTES, Object, PAGE_ENTRIES, Page, Part, Store, Upload, Version, body_bytes,
-    body_crc32c, check_part_number, check_parts, check_range,
+    Condition, DatedUploads, Entry, MIN_PART_BYTES, Object, PAGE_ENTRIES, Page, Part, Store, Upload, Version,
+    body_bytes, body_crc32c, check_part_number, check_parts, check_range,
 };
 
 /// A call, as the hook sees it.
@@ -54,12 +54,17 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct State {
     objects: BTreeMap<String, Stored>,
-    uploads: BTreeMap<Upload, BTreeMap<u32, (Part, Bytes)>>,
+    uploads: BTreeMap<Upload, Unfinished>,
     usage: BTreeMap<Operation, Usage>,
     hook: Option<Hook>,
     serial: u64,
     now_ms: i64,
     small_parts: bool,
+}
+
+struct Unfinished {
+    parts: BTreeMap<u32, (Part, Bytes)>,
+    begun_ms: i64,
 }
 
 struct Stored {
@@ -242,7 +247,7 @@ impl Store for MemoryStore {
         self.call(Operation::BeginUpload, key, None, |state| {
             check_key(key)?;
             let upload = Upload { key: key.to_owned(), id: state.next_tag() };
-            state.uploads.insert(upload.clone(), BTreeMap::new());
+            state.uploads.insert(upload.clone(), Unfinished { parts: BTreeMap::new(), begun_ms: state.now_ms });
             Ok(upload)
         })
         .await
@@ -254,7 +259,7 @@ impl Store for MemoryStore {
             let size_bytes = body_bytes(&body);
             let part = Part { number, tag: state.next_tag(), size_bytes, crc32c: body_crc32c(&body) };
             state.count_bytes(Operation::PutPart, size_bytes);
-            let parts = state.uploads.get_mut(upload).ok_or_else(Failure::no_upload)?;
+            let parts = &mut state.uploads.get_mut(upload).ok_or_else(Failure::no_upload)?.parts;
             parts.insert(number, (part.clone(), body.concat().into()));
             Ok(part)
         })
@@ -273,7 +278,7 @@ impl Store for MemoryStore {
             };
             let mut body = Vec::new();
             for part in &parts {
-                match held.get(&part.number) {
+                match held.parts.get(&part.number) {
                     Some((receipt, bytes)) if receipt == part => body.extend_from_slice(bytes),
                     _ => return Err(Failure::invalid(format!("part {} is not the one that was put", part.number))),
                 }
@@ -294,9 +299,14 @@ impl Store for MemoryStore {
     }
 
     async fn list_uploads(&self, prefix: &str) -> Result<Vec<Upload>> {
+        Ok(self.list_dated_uploads(prefix).await?.into_keys().collect())
+    }
+
+    async fn list_dated_uploads(&self, prefix: &str) -> Result<DatedUploads> {
         self.call(Operation::ListUploads, prefix, None, |state| {
             check_prefix(prefix)?;
-            Ok(state.uploads.keys().filter(|upload| upload.key.starts_with(prefix)).cloned().collect())
+            let uploads = state.uploads.iter().filter(|(upload, _)| upload.key.starts_with(prefix));
+            Ok(uploads.map(|(upload, held)| (upload.clone(), Some(held.begun_ms))).collect())
         })
         .await
     }

@@ -1,5 +1,6 @@
 //! The trait, and the values that cross it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use async_trait::async_trait;
@@ -39,6 +40,9 @@ pub struct Upload {
     pub key: String,
     pub id: String,
 }
+
+/// Uploads, and when each began by the store's clock, if the store says.
+pub type DatedUploads = BTreeMap<Upload, Option<i64>>;
 
 /// The receipt for one part, to be handed to [`Store::complete_upload`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +112,11 @@ pub trait Store: Send + Sync {
     /// The unfinished uploads whose keys start with `prefix`. MinIO is only sure to answer for a whole key, so ask
     /// for the key where it is known.
     async fn list_uploads(&self, prefix: &str) -> Result<Vec<Upload>>;
+
+    /// As [`Store::list_uploads`], with their times.
+    async fn list_dated_uploads(&self, prefix: &str) -> Result<DatedUploads> {
+        Ok(self.list_uploads(prefix).await?.into_iter().map(|upload| (upload, None)).collect())
+    }
 
     /// Deletes any number of objects; a missing one is a success. After a failure, some may be gone.
     ///

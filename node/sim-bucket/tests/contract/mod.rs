@@ -131,6 +131,9 @@ async fn abandoned_uploads_are_found_by_their_key_and_removed(store: &dyn Store)
     store.complete_upload(&uploads[2], vec![part]).await.unwrap();
     let found = store.list_uploads(key).await.unwrap();
     assert!(found.len() == 2 && uploads[..2].iter().all(|upload| found.contains(upload)), "{found:?}");
+    for begun_ms in store.list_dated_uploads(key).await.unwrap().into_values() {
+        assert!((1_600_000_000_000..16_000_000_000_000).contains(&begun_ms.unwrap()));
+    }
     try_join_all(found.iter().map(|upload| store.abort_upload(upload))).await.unwrap();
     assert_eq!(store.list_uploads(key).await.unwrap(), []);
     assert_eq!(store.get(key).await.unwrap().body, "kept");

@@ -22,7 +22,7 @@ use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::key::check_key;
 use crate::rest::{header, range_header, receive_exactly, receive_range, required, root};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Entry, Object, Options, Page, Part, Upload, Version};
+use crate::{Condition, DatedUploads, Entry, Object, Options, Page, Part, Upload, Version};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -124,7 +124,7 @@ impl Backend for Container {
         Attempt::new(self, watchdog).abort_upload(upload).await
     }
 
-    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<Vec<Upload>> {
+    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<DatedUploads> {
         Attempt::new(self, watchdog).list_uploads(&prefix).await
     }
 

@@ -4,7 +4,7 @@
 //! marker blob in the reserved folder says so, and each block's name tells its upload. Blocks belong to their key:
 //! whatever commits or drops those of one upload drops those of any other there.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
 use base64_simd::STANDARD;
@@ -18,7 +18,7 @@ use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::key::RESERVED;
 use crate::rest::header;
 use crate::store::{body_bytes, body_crc32c};
-use crate::{Condition, Part, Upload, Version};
+use crate::{Condition, DatedUploads, Part, Upload, Version};
 
 /// Marks the empty blob by which an abort drops blocks, so that it is never mistaken for an object, nor one for it.
 const ABORTED: &str = "x-ms-meta-firnaborted";
@@ -116,16 +116,23 @@ impl Attempt<'_> {
     }
 
     /// Those with a marker, and those of which a block landed after the abort.
-    pub async fn list_uploads(&mut self, prefix: &str) -> Outcome<Vec<Upload>> {
-        let marked = self.pick_blobs(&format!("{RESERVED}/{prefix}"), |blob| upload_of_marker(&blob.name)).await?;
-        let mut uploads: BTreeSet<_> = marked.into_iter().filter(|upload| upload.key.starts_with(prefix)).collect();
+    pub async fn list_uploads(&mut self, prefix: &str) -> Outcome<DatedUploads> {
+        let marked = self
+            .pick_blobs(&format!("{RESERVED}/{prefix}"), |blob| {
+                Some((upload_of_marker(&blob.name)?, blob.properties.modified_ms().ok()))
+            })
+            .await?;
+        let mut uploads: DatedUploads =
+            marked.into_iter().filter(|(upload, _)| upload.key.starts_with(prefix)).collect();
         let empty = self.pick_blobs(prefix, |blob| (blob.properties.size_bytes == 0).then_some(blob.name)).await?;
         for key in empty.into_iter().filter(|key| upload_of_marker(key).is_none()) {
             let names = self.uncommitted_blocks(&key).await?;
             let blocks = names.iter().filter_map(|name| BlockName::decode(name));
-            uploads.extend(blocks.map(|block| Upload { key: key.clone(), id: block.upload_id }));
+            for block in blocks {
+                uploads.entry(Upload { key: key.clone(), id: block.upload_id }).or_default();
+            }
         }
-        Ok(uploads.into_iter().collect())
+        Ok(uploads)
     }
 
     async fn blocks_of(&mut self, upload: &Upload) -> Outcome<Vec<BlockName>> {

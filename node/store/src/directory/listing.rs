@@ -26,12 +26,15 @@ pub(super) fn page(root: &Root, prefix: &str, after: Option<&str>) -> Outcome<Pa
             children.sort_unstable();
             pending.extend(children.into_iter().rev());
         } else if let Some(metadata) = fs::metadata(&path).if_present(&path)? {
-            let modified_ms = metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000);
-            entries.push(Entry { key, size_bytes: metadata.len(), modified_ms });
+            entries.push(Entry { key, size_bytes: metadata.len(), modified_ms: modified_ms(&metadata) });
         }
     }
     let next = entries.last().filter(|_| !pending.is_empty()).map(|last| last.key.clone());
     Ok(Page { entries, next })
+}
+
+pub(super) fn modified_ms(metadata: &fs::Metadata) -> i64 {
+    metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000)
 }
 
 /// What cannot be a key is left out: the reserved folder, and whatever else strangers have put here.

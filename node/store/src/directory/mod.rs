@@ -28,7 +28,7 @@ use crate::backend::Backend;
 use crate::driver::join;
 use crate::error::{ErrorKind, Failure, Outcome};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Object, Page, Part, Upload, Version};
+use crate::{Condition, DatedUploads, Object, Page, Part, Upload, Version};
 
 pub(crate) struct Directory(Arc<Root>);
 
@@ -84,7 +84,7 @@ impl Backend for Directory {
         self.run(move |root| uploads::abort(root, &upload)).await
     }
 
-    async fn list_uploads(&self, prefix: String, _: Watchdog) -> Outcome<Vec<Upload>> {
+    async fn list_uploads(&self, prefix: String, _: Watchdog) -> Outcome<DatedUploads> {
         self.run(move |root| uploads::list(root, &prefix)).await
     }
 

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::listing::modified_ms;
 use super::objects::{Opened, publish};
 use super::staging::{STEP_BYTES, SWEEP_LOCK, Staged, random_name};
 use super::{At, Root};
 use crate::error::{Failure, Outcome};
 use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Part, Upload};
+use crate::{Condition, DatedUploads, Part, Upload};
 
 /// An upload exists for as long as its folder holds this file.
 const KEY_FILE: &str = "key";
@@ -98,14 +99,15 @@ fn remove(root: &Root, folder: &Path) -> Outcome<()> {
     root.sync_folders(&root.uploads)
 }
 
-pub(super) fn list(root: &Root, prefix: &str) -> Outcome<Vec<Upload>> {
-    let mut uploads = Vec::new();
+pub(super) fn list(root: &Root, prefix: &str) -> Outcome<DatedUploads> {
+    let mut uploads = DatedUploads::new();
     for folder in folders(root)? {
         if let Some(key) = key_in(&folder)?.filter(|key| key.starts_with(prefix)) {
-            uploads.push(Upload { key, id: folder.file_name().unwrap_or_default().to_string_lossy().into_owned() });
+            let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let metadata = fs::metadata(folder.join(KEY_FILE)).if_present(&folder)?;
+            uploads.insert(Upload { key, id }, metadata.as_ref().map(modified_ms));
         }
     }
-    uploads.sort();
     Ok(uploads)
 }
 

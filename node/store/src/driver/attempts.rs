@@ -197,7 +197,7 @@ impl<B: Backend> Shared<B> {
         for key in &chores.abort {
             let request = |operation| Request { operation, key, size_bytes: 0 };
             let list = |watchdog| backend.list_uploads(key.clone(), watchdog);
-            for upload in self.retry(request(Operation::ListUploads), list).await? {
+            for upload in self.retry(request(Operation::ListUploads), list).await?.into_keys() {
                 if upload.key == *key {
                     let abort = |watchdog| backend.abort_upload(upload.clone(), watchdog);
                     self.retry(request(Operation::AbortUpload), abort).await.or_else(Failure::unless_missing)?;

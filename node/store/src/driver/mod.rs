@@ -21,7 +21,7 @@ use crate::key::{check_key, check_prefix};
 use crate::metrics::Ending;
 use crate::store::{body_bytes, check_part_number, check_parts, check_range};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Object, Options, PAGE_ENTRIES, Page, Part, Store, Upload, Version};
+use crate::{Condition, DatedUploads, Object, Options, PAGE_ENTRIES, Page, Part, Store, Upload, Version};
 
 pub(crate) struct Driver<B> {
     shared: Arc<Shared<B>>,
@@ -201,6 +201,10 @@ impl<B: Backend> Store for Driver<B> {
     }
 
     async fn list_uploads(&self, prefix: &str) -> Result<Vec<Upload>> {
+        Ok(self.list_dated_uploads(prefix).await?.into_keys().collect())
+    }
+
+    async fn list_dated_uploads(&self, prefix: &str) -> Result<DatedUploads> {
         let checked = check_prefix(prefix);
         self.call(
             bodiless(Operation::ListUploads, prefix),

@@ -20,7 +20,7 @@ use crate::backend::Backend;
 use crate::error::Outcome;
 use crate::rest::{header, receive_exactly, receive_range, required};
 use crate::watchdog::Watchdog;
-use crate::{Condition, Entry, Object, Options, Page, Part, Upload, Version};
+use crate::{Condition, DatedUploads, Entry, Object, Options, Page, Part, Upload, Version};
 
 pub(crate) struct Bucket {
     api: Api,
@@ -73,7 +73,7 @@ impl Backend for Bucket {
         uploads::abort(&self.api, &upload, &watchdog).await
     }
 
-    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<Vec<Upload>> {
+    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<DatedUploads> {
         uploads::list(&self.api, &prefix, &watchdog).await
     }
 

@@ -4,7 +4,7 @@
 //! prefix of the key covers them. An upload is open for as long as its marker exists. The marker is deleted first, and
 //! whatever outlasts it is still listed as an upload, so that an abort can finish the job.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 
@@ -14,7 +14,7 @@ use crate::error::{ErrorKind, Failure, Operation, Outcome};
 use crate::key::RESERVED;
 use crate::metrics::Ending;
 use crate::watchdog::Watchdog;
-use crate::{Part, Upload};
+use crate::{DatedUploads, Part, Upload};
 
 const MARKER: &str = "open";
 const MAX_COMPOSE_SOURCES: usize = 32;
@@ -117,8 +117,14 @@ async fn sweep(api: &Api, names: Vec<String>, watchdog: &Watchdog) -> Outcome<()
     api.delete(names, watchdog).await
 }
 
-pub(super) async fn list(api: &Api, prefix: &str, watchdog: &Watchdog) -> Outcome<Vec<Upload>> {
-    let mut uploads = BTreeSet::new();
-    api.list_all(prefix, watchdog, |object| uploads.extend(owner(&object.name))).await?;
-    Ok(uploads.into_iter().filter(|upload| upload.key.starts_with(prefix)).collect())
+pub(super) async fn list(api: &Api, prefix: &str, watchdog: &Watchdog) -> Outcome<DatedUploads> {
+    let mut uploads = DatedUploads::new();
+    api.list_all(prefix, watchdog, |object| {
+        if let Some(upload) = owner(&object.name) {
+            let modified_ms = object.modified_ms().ok();
+            uploads.entry(upload).and_modify(|begun_ms| *begun_ms = modified_ms.min(*begun_ms)).or_insert(modified_ms);
+        }
+    })
+    .await?;
+    Ok(uploads.into_iter().filter(|(upload, _)| upload.key.starts_with(prefix)).collect())
 }

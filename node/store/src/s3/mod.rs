@@ -28,7 +28,8 @@ use crate::rest::{check_content_range, crc32c_header, md5_header, range_header, 
 use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
 use crate::{
-    Addressing, Checksum, Condition, Entry, Object, Options, Page, Part, S3Access, ServerEncryption, Upload, Version,
+    Addressing, Checksum, Condition, DatedUploads, Entry, Object, Options, Page, Part, S3Access, ServerEncryption,
+    Upload, Version,
 };
 
 pub(crate) struct Bucket {
@@ -198,15 +199,16 @@ impl Backend for Bucket {
         Ok(())
     }
 
-    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<Vec<Upload>> {
+    async fn list_uploads(&self, prefix: String, watchdog: Watchdog) -> Outcome<DatedUploads> {
         let request = self.client().await.list_multipart_uploads().bucket(&self.name).prefix(self.absolute(&prefix));
-        let (mut uploads, mut markers) = (Vec::new(), (None, None));
+        let (mut uploads, mut markers) = (DatedUploads::new(), (None, None));
         loop {
             let page = request.clone().set_key_marker(markers.0.clone()).set_upload_id_marker(markers.1.clone());
             let reply = page.send().await?;
             uploads.extend(reply.uploads().iter().filter_map(|upload| {
                 let key = self.relative(upload.key()).filter(|key| key.starts_with(&prefix))?;
-                Some(Upload { key, id: upload.upload_id()?.to_owned() })
+                let begun_ms = upload.initiated.and_then(|time| time.to_millis().ok());
+                Some((Upload { key, id: upload.upload_id()?.to_owned() }, begun_ms))
             }));
             if reply.is_truncated != Some(true) {
                 return Ok(uploads);
