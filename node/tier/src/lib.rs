@@ -3,6 +3,7 @@
 //! A partition's `head` object is the only commit mark. Everything but the prefix calls and the key ring's file runs on
 //! a shard. This crate knows nothing of protocols, nor of when a segment is due for offload or expiry.
 
+mod audit;
 mod error;
 mod format;
 mod keys;
@@ -20,6 +21,7 @@ mod tier;
 mod view;
 mod write;
 
+pub use audit::{Copies, Flaw, Found, Object, ObjectName, Place, RemoteFrames, RemotePage, RemoteSegment, Step, Walk};
 pub use error::TierError;
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
 pub use mend::{Adopted, adopt_partition};

@@ -1,5 +1,6 @@
 //! The tier in the simulation, against a bucket in memory.
 
+mod audit;
 mod clean_up;
 mod commits;
 mod compression;
