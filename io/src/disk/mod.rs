@@ -140,6 +140,11 @@ impl Disk {
         Ok(entries)
     }
 
+    /// When a file was last written, on the clock of [`crate::wall_ms`]. `None` if it is missing.
+    pub async fn modified_ms(&self, path: &Path) -> Result<Option<i64>, DiskError> {
+        or_missing(call!(self.modified_ms(path), "look at", path))
+    }
+
     /// Atomic, within one directory. Replaces `to`.
     pub async fn rename(&self, from: &Path, to: &Path) -> Result<(), DiskError> {
         assert_eq!(from.parent(), to.parent());

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use glommio::GlommioError;
@@ -89,6 +90,11 @@ impl RealDisk {
             fs::read_dir(path)?.map(|entry| describe(entry?)).collect()
         })
         .await
+    }
+
+    pub async fn modified_ms(&self, path: &Path) -> io::Result<i64> {
+        let found = on_helper(path, |path| fs::symlink_metadata(path)).await?;
+        Ok(found.mtime().saturating_mul(1000).saturating_add(found.mtime_nsec() / 1_000_000))
     }
 
     pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

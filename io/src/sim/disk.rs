@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::medium::{Change, Inode, Medium, Naming, Node};
 use crate::disk::SYNCED_PARENTS;
-use crate::{Entry, Mode, Space, fatal, sleep};
+use crate::{Entry, Mode, Space, fatal, sleep, wall_ms};
 
 /// A disk in memory, and the faults that a test can give it. Paths are absolute.
 #[derive(Clone)]
@@ -163,7 +163,7 @@ impl SimDisk {
             Err(error) if mode == Mode::Read => return Err(error),
             Err(_) => {
                 self.require_directory(path.parent().expect("paths are absolute"))?;
-                self.0.borrow_mut().medium.inodes.push(Inode::default());
+                self.0.borrow_mut().medium.inodes.push(Inode { modified_ms: wall_ms(), ..Inode::default() });
                 let inode = self.0.borrow().medium.inodes.len() - 1;
                 self.name(vec![(path.to_owned(), Some(Node::File(inode)))]).await?;
                 inode
@@ -203,6 +203,15 @@ impl SimDisk {
             is_directory: *node == Node::Directory,
         };
         Ok(children.map(describe).collect())
+    }
+
+    /// A directory has no time of its own.
+    pub(crate) async fn modified_ms(&self, path: &Path) -> io::Result<i64> {
+        self.delay().await;
+        Ok(match self.node(path)? {
+            Node::File(inode) => self.0.borrow().medium.inodes[inode].modified_ms,
+            Node::Directory => 0,
+        })
     }
 
     pub(crate) async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -254,6 +263,7 @@ impl SimFile {
             self.disk.delay().await;
             return Err(ErrorKind::StorageFull.into());
         }
+        self.with(|inode| inode.modified_ms = wall_ms());
         let step = self.disk.step(|medium, step| medium.inodes[self.inode].change(step, change)).await?;
         self.with(|inode| {
             inode.unsynced.iter_mut().filter(|each| each.id == step).for_each(|it| it.is_complete = true)

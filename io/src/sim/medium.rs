@@ -49,6 +49,7 @@ pub(super) struct Inode {
     pub visible: Vec<u8>,
     pub durable: Vec<u8>,
     pub unsynced: Vec<Unsynced>,
+    pub modified_ms: i64,
 }
 
 impl Inode {
