@@ -1,14 +1,16 @@
-//! A segment that a pass writes. It has a name of its own, and counts for nothing until the journal names it.
+//! A segment that compaction or repair writes. It has a name of its own, and counts for nothing until the journal names it.
+
+use std::rc::Rc;
 
 use firn_io::{Class, Disk, DiskError, File, Mode, align_down};
 
 use crate::frame::{Frame, write_padding};
 use crate::partition::Partition;
-use crate::segment::{self, IndexFile, OpenSegment, SegmentId, Summary};
+use crate::segment::{self, IndexFile, OpenSegment, SealedSegment, SegmentId, Summary};
 
 const WRITE_BYTES: u64 = 256 << 10;
 
-pub(super) struct Draft<'a> {
+pub(crate) struct Draft<'a> {
     disk: &'a Disk,
     partition: &'a Partition,
     /// With the summary of all that it replaces.
@@ -16,10 +18,22 @@ pub(super) struct Draft<'a> {
     file: File,
     segment: OpenSegment,
     unwritten: Vec<u8>,
+    _notice: Notice<'a>,
+}
+
+/// Tells a check, for as long as it lives, that the draft's files are no orphans.
+struct Notice<'a>(&'a Partition, SegmentId);
+
+impl Drop for Notice<'_> {
+    fn drop(&mut self) {
+        self.0.state.borrow_mut().passing.remove(&self.1.owner());
+    }
 }
 
 impl<'a> Draft<'a> {
     pub async fn create(disk: &'a Disk, partition: &'a Partition, id: SegmentId) -> Result<Self, DiskError> {
+        partition.state.borrow_mut().passing.insert(id.owner());
+        let notice = Notice(partition, id);
         let file = disk.open(&id.log_path(partition.directory()), Mode::Write).await?;
         if file.size().await? > 0 {
             file.truncate(0).await?;
@@ -33,6 +47,7 @@ impl<'a> Draft<'a> {
             file,
             segment: OpenSegment::new(number, base_offset, first_append_ms),
             unwritten,
+            _notice: notice,
         })
     }
 
@@ -60,14 +75,25 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Makes the segment and its index durable.
-    pub async fn finish(mut self, producers: Vec<u8>) -> Result<SegmentId, DiskError> {
+    async fn write_rest(&mut self) -> Result<(), DiskError> {
         assert_eq!(self.segment.placed.summary.end_offset, self.id.summary.end_offset, "the last batch is kept");
         match self.segment.pad() {
             0 => {}
             size_bytes => write_padding(size_bytes as usize, |piece| self.unwritten.extend_from_slice(piece)),
         }
-        self.write_blocks().await?;
+        self.write_blocks().await
+    }
+
+    /// The segment for reading alone: it is not durable, and its index is in memory.
+    pub async fn into_sealed(mut self, producers: Vec<u8>) -> Result<SealedSegment, DiskError> {
+        self.write_rest().await?;
+        let index = IndexFile { progress: self.segment.placed, index: self.segment.index, producers };
+        Ok(SealedSegment { index: Rc::new(index), file: Rc::new(self.file) })
+    }
+
+    /// Makes the segment and its index durable.
+    pub async fn finish(mut self, producers: Vec<u8>) -> Result<SegmentId, DiskError> {
+        self.write_rest().await?;
         self.file.sync().await?;
         let index = IndexFile { progress: self.segment.placed, index: self.segment.index, producers };
         // This syncs the directory, and with it the name of the segment's file.

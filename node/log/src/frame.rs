@@ -116,6 +116,33 @@ impl Frame {
     }
 }
 
+/// What a frame says of itself before its checksum has been looked at.
+pub(crate) struct Claim {
+    pub size_bytes: usize,
+    /// The batch states the same size, so it holds whatever else is damaged.
+    pub is_confirmed: bool,
+}
+
+impl Claim {
+    /// A frame's header, and its batch's base offset and length.
+    pub const BYTES: usize = FRAME_HEADER_BYTES + 12;
+
+    /// `None` if no frame starts like `bytes`. So a damaged length does not make anyone read or hold much.
+    pub fn of(mut bytes: &[u8]) -> Option<Self> {
+        const MAX_ANNEX_BYTES: usize = 64 << 20;
+        let &[kind @ (RECORDS | PADDING), flags @ (0 | ANNEXED), 0, 0] = bytes.first_chunk()? else { return None };
+        let payload_bytes = bytes.get(4..)?.try_get_u32_le().ok()? as usize;
+        let size_bytes = FRAME_HEADER_BYTES + payload_bytes;
+        if kind == PADDING {
+            return (payload_bytes < firn_io::BLOCK_BYTES).then_some(Self { size_bytes, is_confirmed: false });
+        }
+        bytes = bytes.get(Self::BYTES - 4..)?;
+        let annex_bytes = size_bytes.checked_sub(Self::BYTES + bytes.try_get_u32().ok()? as usize)?;
+        let most_bytes = if flags == ANNEXED { MAX_ANNEX_BYTES } else { 0 };
+        (annex_bytes <= most_bytes).then_some(Self { size_bytes, is_confirmed: annex_bytes == 0 })
+    }
+}
+
 /// Hands `put` a padding frame of `size_bytes` in all.
 pub(crate) fn write_padding(size_bytes: usize, mut put: impl FnMut(&[u8])) {
     static ZEROS: [u8; firn_io::BLOCK_BYTES] = [0; firn_io::BLOCK_BYTES];

@@ -4,14 +4,17 @@
 //! frees the journal files that they have made needless. This crate knows nothing of buckets or protocols.
 
 mod append;
+mod audit;
 mod cache;
 mod checkpoint;
 mod compaction;
+mod draft;
 mod error;
 mod frame;
 mod journal;
 mod keyed;
 mod log;
+mod mend;
 mod metrics;
 mod partition;
 mod read;
@@ -21,23 +24,27 @@ mod reserve;
 mod segment;
 mod segment_files;
 mod settings;
+mod survey;
 mod view;
 mod write_behind;
 
 pub use append::{AppendOptions, Appended};
+pub use audit::{LocalFrames, LocalShape};
 pub use compaction::{Cleanliness, PassError, PassOptions, PassReport};
 pub use error::{AppendError, Damage, ReadError, RecoveryError};
 pub use frame::{FRAME_HEADER_BYTES, Frame, FrameError, Gathered, Verified};
 pub use journal::{JournalId, Roster};
 pub use keyed::{Records, Table};
 pub use log::{Log, LogOptions};
+pub use mend::{MendError, Rewrite};
 pub use partition::{Bell, Bounds, Ledger, Partition};
 pub use recovery::{Recovered, RecoveredPartition, replay};
 pub use reserve::FullShards;
-pub use segment::{Extent, SealedSegment, SegmentNumber, StoredOffset, Summary};
+pub use segment::{Extent, SealedSegment, SegmentNumber, StoredOffset, Summary, owner_of};
 pub use settings::{LogBudget, LogSettings};
+pub use survey::{Survey, survey};
 pub use view::{LocalSegment, LocalView, Stretch};
 
 /// The folders of a data directory that belong to the log.
 pub const JOURNAL_FOLDER: &str = "journal";
-const TOPICS_FOLDER: &str = "topics";
+pub const TOPICS_FOLDER: &str = "topics";

@@ -209,6 +209,7 @@ impl Log {
         for segment in segments {
             self.reads.forget(segment.key(partition.id()));
             outcome = outcome.and(self.files.remove(partition, segment).await);
+            partition.state.borrow_mut().passing.remove(&segment.owner());
         }
         outcome
     }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
 use firn_io::DiskError;
@@ -41,7 +42,11 @@ pub async fn replay(options: &LogOptions, (id, file_bytes): (JournalId, u64)) ->
     let directory = options.root.join(JOURNAL_FOLDER);
     let open = || Reader::open(&options.disk, &directory, id, file_bytes);
     let mut reader = open().await?;
-    let Survey { states, tables, .. } = survey(&mut reader).await?;
+    let Shape { states, tables, .. } = read_shape(&mut reader).await?;
+    if reader.is_torn {
+        let (path, byte) = reader.place();
+        tracing::warn!("dropped a torn write at byte {byte} of {}; it had not been acknowledged", path.display());
+    }
     reader.sync().await?;
     make_room(reader, options).await?;
     let partitions: BTreeMap<PartitionId, Rc<Partition>> =
@@ -57,9 +62,7 @@ pub async fn replay(options: &LogOptions, (id, file_bytes): (JournalId, u64)) ->
     }
     if let Some(partition) = partitions.values().find(lacks_frames) {
         let state = partition.state.borrow();
-        let mut damage = Damage::new(&directory, format!("journal {id} lacks records that it should have"));
-        damage.lost.push((state.folder.clone(), state.placed_offset()..state.next_offset));
-        return Err(damage.into());
+        return Err(lacking(&directory, id, &state, state.placed_offset()).into());
     }
 
     let settling = partitions.values().map(|partition| settle(partition, &files, options));
@@ -67,45 +70,50 @@ pub async fn replay(options: &LogOptions, (id, file_bytes): (JournalId, u64)) ->
     let take = |(id, partition): (PartitionId, Rc<Partition>)| {
         let mut state = partition.state.take();
         state.durable_offset = state.next_offset;
+        state.passing.clear();
         RecoveredPartition { id, state }
     };
     Ok(Recovered { partitions: partitions.into_iter().map(take).collect(), tables })
 }
 
+/// A journal that ends without the frames of a partition from `placed_offset` on.
+pub(crate) fn lacking(directory: &Path, id: JournalId, state: &State, placed_offset: Offset) -> Damage {
+    let damage = Damage::new(directory, format!("journal {id} lacks records that it should have"));
+    Damage { lost: vec![(state.folder.clone(), placed_offset..state.next_offset)], ..damage }
+}
+
+/// What the first pass learns.
 #[derive(Default)]
-struct Survey {
-    states: BTreeMap<PartitionId, State>,
-    tables: keyed::Tables,
+pub(crate) struct Shape {
+    pub states: BTreeMap<PartitionId, State>,
+    pub tables: keyed::Tables,
     /// The oldest file that the last checkpoint needs.
     checkpoint: Option<u64>,
     /// Offsets whose entries are missing from between others.
     lost: Vec<(String, Range<Offset>)>,
 }
 
-async fn survey(reader: &mut Reader) -> Result<Survey, RecoveryError> {
-    let mut survey = Survey::default();
+pub(crate) async fn read_shape(reader: &mut Reader) -> Result<Shape, RecoveryError> {
+    let mut shape = Shape::default();
     loop {
         match reader.next().await? {
-            Some(entry) => survey.apply(entry).map_err(|reason| reader.damaged(reason))?,
+            Some(entry) => shape.apply(entry).map_err(|reason| reader.damaged(reason))?,
             None if reader.skip_damage().await? => {}
             None => break,
         }
     }
     let (path, byte) = reader.place();
-    let damage = reader.damage.take().or_else(|| match survey.checkpoint {
+    let damage = reader.damage.take().or_else(|| match shape.checkpoint {
         None => Some(Damage::new(&path, format!("the journal ends at byte {byte}, before its first checkpoint"))),
         Some(needed) if needed < reader.generations.start => {
             Some(Damage::new(&reader.path_of(needed), "it is missing"))
         }
-        Some(_) => (!survey.lost.is_empty()).then(|| Damage::new(&path, "the journal skips offsets")),
+        Some(_) => (!shape.lost.is_empty()).then(|| Damage::new(&path, "the journal skips offsets")),
     });
     if let Some(damage) = damage {
-        return Err(Damage { lost: survey.lost, ..damage }.into());
+        return Err(Damage { lost: shape.lost, ..damage }.into());
     }
-    if reader.is_torn {
-        tracing::warn!("dropped a torn write at byte {byte} of {}; it had not been acknowledged", path.display());
-    }
-    Ok(survey)
+    Ok(shape)
 }
 
 /// A start needs room for a new journal before it can free the old one. If that is short, the spare files give it.
@@ -121,7 +129,7 @@ async fn make_room(reader: Reader, options: &LogOptions) -> Result<(), DiskError
     Ok(())
 }
 
-impl Survey {
+impl Shape {
     /// An entry of a partition that has no state yet is passed over: a later checkpoint restates it.
     fn apply(&mut self, entry: Entry) -> Result<(), firn_format::FormatError> {
         let mut change = |partition, change: &mut dyn FnMut(&mut State)| self.states.get_mut(&partition).map(change);
@@ -227,7 +235,7 @@ async fn settle(partition: &Partition, files: &SegmentFiles, options: &LogOption
     if !partition.state.borrow().has_short_tail() {
         files.sync(partition, |_, _| {}).await?;
     }
-    let known: Vec<_> = partition.state.borrow().ids().map(|id| (id.summary.base_offset, id.rewrites)).collect();
+    let known: Vec<_> = partition.state.borrow().ids().map(|id| id.owner()).collect();
     for entry in options.disk.list(partition.directory()).await? {
         if segment::owner_of(&entry.name).is_some_and(|owner| known.binary_search(&owner).is_err()) {
             options.disk.remove(&partition.directory().join(entry.name)).await?;

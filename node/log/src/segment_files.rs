@@ -45,6 +45,21 @@ impl SegmentFiles {
         Ok(file)
     }
 
+    /// Makes `call`, again if the partition's directory has been lost. That costs its segments, and not the node.
+    pub async fn in_directory<T, F: Future<Output = Result<T, DiskError>>>(
+        &self,
+        partition: &Partition,
+        call: impl Fn() -> F,
+    ) -> Result<T, DiskError> {
+        match call().await {
+            Err(error) if error.is_missing() && !partition.is_dropped.get() => {
+                self.disk.create_directory(partition.directory()).await?;
+                call().await
+            }
+            outcome => outcome,
+        }
+    }
+
     /// The file of the first open segment.
     async fn for_writing(&self, partition: &Partition) -> Result<Rc<File>, DiskError> {
         let (synced, is_prepared, has_sealed) = {
@@ -54,7 +69,8 @@ impl SegmentFiles {
         if !is_prepared && !has_sealed && synced.end_position == 0 {
             self.disk.create_directory(partition.directory()).await?;
         }
-        let file = self.file(partition, &SegmentId::original(synced.summary), Mode::Write).await?;
+        let id = SegmentId::original(synced.summary);
+        let file = self.in_directory(partition, || self.file(partition, &id, Mode::Write)).await?;
         if !is_prepared {
             if file.size().await? > synced.end_position {
                 file.truncate(synced.end_position).await?;
@@ -113,7 +129,7 @@ impl SegmentFiles {
         let flushed = self.flush(partition, on_write).await?;
         self.for_writing(partition).await?.sync().await?;
         if partition.state.borrow().open[0].synced.end_position == 0 {
-            self.disk.sync_directory(partition.directory()).await?;
+            self.in_directory(partition, || self.disk.sync_directory(partition.directory())).await?;
         }
         partition.state.borrow_mut().open[0].synced = flushed;
         Ok(())
@@ -129,7 +145,8 @@ impl SegmentFiles {
             IndexFile { progress: flushed, index: first.index.clone(), producers }.encode(partition.id())
         };
         // This syncs the directory, and with it the name of the segment's file.
-        self.disk.write_whole(&SegmentId::original(flushed.summary).index_path(partition.directory()), &bytes).await?;
+        let path = SegmentId::original(flushed.summary).index_path(partition.directory());
+        self.in_directory(partition, || self.disk.write_whole(&path, &bytes)).await?;
         Ok(flushed.summary)
     }
 

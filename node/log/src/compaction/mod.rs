@@ -2,7 +2,6 @@
 //! the records that those replace. When to run one, and how far, is the caller's choice.
 
 mod cleaning;
-mod draft;
 mod key_map;
 mod pass;
 mod sieve;

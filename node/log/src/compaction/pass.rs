@@ -5,11 +5,11 @@ use std::mem::take;
 use firn_io::{off_shard, random_id, wall_ms, yield_if_needed};
 use firn_records::Offset;
 
-use super::draft::Draft;
 use super::key_map::KeyMap;
 use super::sieve::{Sieve, Work};
 use super::source::Source;
 use super::{PassError, PassOptions, PassReport};
+use crate::draft::Draft;
 use crate::error::ReadError;
 use crate::frame::Frame;
 use crate::journal::Entry;

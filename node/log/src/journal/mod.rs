@@ -40,7 +40,14 @@ impl JournalId {
         directory.join(format!("{self}-{generation:010}.journal"))
     }
 
-    fn generation_of(self, file_name: &str) -> Option<u64> {
+    /// The journal that a file belongs to, if its name is one that a journal writes.
+    pub fn of_file(file_name: &str) -> Option<Self> {
+        let id = Self(u64::from_str_radix(file_name.get(..16)?, 16).ok()?);
+        let ending = file_name.strip_prefix(&id.to_string())?;
+        (matches!(ending, ".draft" | ".reserve") || id.generation_of(file_name).is_some()).then_some(id)
+    }
+
+    pub fn generation_of(self, file_name: &str) -> Option<u64> {
         file_name.strip_prefix(&format!("{self}-"))?.strip_suffix(".journal")?.parse().ok()
     }
 }

@@ -23,30 +23,40 @@ pub struct Roster {
 }
 
 impl Roster {
+    /// Where the data directory `root` has it.
+    pub fn path(root: &Path) -> PathBuf {
+        root.join(JOURNAL_FOLDER).join(FILE_NAME)
+    }
+
+    /// Changes nothing. `None` for a directory that is new.
+    pub async fn read(disk: &Disk, root: &Path) -> Result<Option<Self>, RecoveryError> {
+        let path = Self::path(root);
+        let Some(bytes) = disk.read_whole(&path).await? else {
+            let is_new = !disk.list(root).await?.iter().any(|entry| entry.name == TOPICS_FOLDER);
+            return if is_new { Ok(None) } else { Err(Damage::new(&path, "it is missing").into()) };
+        };
+        let journals = FORMAT.read(&bytes).and_then(|reader| reader.get::<Vec<(u64, u64)>>(JOURNALS));
+        let journals = journals.map_err(|error| Damage::new(&path, error))?;
+        Ok(Some(Self { journals: journals.into_iter().map(|(id, file_bytes)| (JournalId(id), file_bytes)).collect() }))
+    }
+
     /// Reads the roster of the data directory `root`, empty for a new one, and clears away what is not on it.
     pub async fn open(disk: &Disk, root: &Path) -> Result<Self, RecoveryError> {
         let directory = root.join(JOURNAL_FOLDER);
-        let path = directory.join(FILE_NAME);
-        let roster = match disk.read_whole(&path).await? {
-            Some(bytes) => {
-                let journals = FORMAT.read(&bytes).and_then(|reader| reader.get::<Vec<(u64, u64)>>(JOURNALS));
-                let journals = journals.map_err(|error| Damage::new(&path, error))?;
-                Self { journals: journals.into_iter().map(|(id, file_bytes)| (JournalId(id), file_bytes)).collect() }
-            }
-            None if !disk.list(root).await?.iter().any(|entry| entry.name == TOPICS_FOLDER) => {
+        let roster = match Self::read(disk, root).await? {
+            Some(roster) => roster,
+            None => {
                 // An empty roster first, so that a missing one always means damage from now on.
                 disk.create_directory(&directory).await?;
                 Self::default().write(disk, root).await?;
                 Self::default()
             }
-            None => return Err(Damage::new(&path, "it is missing").into()),
         };
         // A killed process may have renamed it into place without syncing that.
         disk.sync_directory(&directory).await?;
         disk.create_directory(&root.join(TOPICS_FOLDER)).await?;
         for entry in disk.list(&directory).await? {
-            let is_ours = [".journal", ".draft", ".reserve"].iter().any(|ending| entry.name.ends_with(ending));
-            if is_ours && !roster.holds(&entry.name) {
+            if JournalId::of_file(&entry.name).is_some() && !roster.holds(&entry.name) {
                 disk.remove(&directory.join(entry.name)).await?;
             }
         }
@@ -60,7 +70,7 @@ impl Roster {
     async fn write(&self, disk: &Disk, root: &Path) -> Result<(), DiskError> {
         let journals: Vec<(u64, u64)> = self.journals.iter().map(|(id, file_bytes)| (id.0, *file_bytes)).collect();
         let bytes = FORMAT.writer().required(JOURNALS, &journals).finish();
-        disk.write_whole(&root.join(JOURNAL_FOLDER).join(FILE_NAME), &bytes).await
+        disk.write_whole(&Self::path(root), &bytes).await
     }
 
     /// Puts `next` in its place, and returns the files of its own journals for [`crate::Log::start`] to reuse.

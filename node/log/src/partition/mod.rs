@@ -14,7 +14,7 @@ use firn_io::Signal;
 use firn_records::{Offset, PartitionId};
 
 pub use self::ledgers::Ledger;
-pub(crate) use self::producers::PRODUCER_BYTES;
+pub(crate) use self::producers::{PRODUCER_BYTES, Producers};
 pub(crate) use self::state::State;
 pub(crate) use self::tail::OVERHEAD_BYTES;
 pub use self::watchers::Bell;

@@ -7,6 +7,7 @@ use firn_format::{Format, FormatError, Tag};
 use firn_records::{Offset, ProducerStamp, Sequence};
 
 use crate::error::AppendError;
+use crate::frame::Frame;
 use crate::segment::StoredOffset;
 
 /// As many as a Kafka producer may have in flight.
@@ -74,6 +75,15 @@ impl Producers {
             return Err(AppendError::OutOfOrderSequence { sent: stamp.first_sequence, expected });
         }
         Ok(None)
+    }
+
+    pub fn note_frame(&mut self, frame: &Frame) {
+        if let Some(stamp) = frame.batch.producer() {
+            self.note(&stamp, frame.batch.base_offset(), frame.append_time_ms());
+        }
+        if let Some(sequence) = frame.batch.annex().and_then(|annex| annex.sequence) {
+            self.note_named(sequence, frame.append_time_ms());
+        }
     }
 
     pub fn note(&mut self, stamp: &ProducerStamp, base_offset: Offset, append_time_ms: i64) {

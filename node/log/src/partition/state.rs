@@ -1,6 +1,6 @@
 //! The state machine of a partition. Live appends and replay drive the same transitions, and neither does I/O here.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -64,6 +64,8 @@ pub(crate) struct State {
     pub cleaning: Cleaning,
     /// The segments that were merged into the ones before them, with their base offsets, oldest first.
     pub(super) absorbed: Vec<(SegmentNumber, u64)>,
+    /// The [owners](SegmentId::owner) of files on their way in or out: drafts, and what is about to be removed.
+    pub passing: BTreeSet<(Offset, u64)>,
 }
 
 impl State {
@@ -107,6 +109,7 @@ impl State {
             rewrites: rewrites.into_iter().collect(),
             cleaning,
             absorbed: reader.find(ABSORBED)?.unwrap_or_default(),
+            passing: BTreeSet::new(),
         })
     }
 
@@ -176,12 +179,7 @@ impl State {
             self.open.push_back(OpenSegment::new(self.next_number, self.next_offset, frame.append_time_ms()));
             self.next_number.0 += 1;
         }
-        if let Some(stamp) = frame.batch.producer() {
-            self.producers.note(&stamp, frame.batch.base_offset(), frame.append_time_ms());
-        }
-        if let Some(sequence) = frame.batch.annex().and_then(|annex| annex.sequence) {
-            self.producers.note_named(sequence, frame.append_time_ms());
-        }
+        self.producers.note_frame(frame);
         self.next_offset = frame.batch.end_offset();
     }
 
@@ -249,7 +247,9 @@ impl State {
     fn take_sealed(&mut self, places: Range<usize>) -> Vec<SegmentId> {
         let take = |summary: Summary| {
             self.sealed_bytes -= summary.size_bytes;
-            SegmentId { summary, rewrites: self.rewrites.remove(&summary.number).unwrap_or(0) }
+            let id = SegmentId { summary, rewrites: self.rewrites.remove(&summary.number).unwrap_or(0) };
+            self.passing.insert(id.owner());
+            id
         };
         self.sealed.drain(places).map(take).collect()
     }

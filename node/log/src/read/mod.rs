@@ -229,7 +229,7 @@ impl Log {
         Ok(located)
     }
 
-    async fn index(&self, partition: &Partition, segment: &SegmentId) -> Result<Rc<IndexFile>, ReadError> {
+    pub(crate) async fn index(&self, partition: &Partition, segment: &SegmentId) -> Result<Rc<IndexFile>, ReadError> {
         let key = segment.key(partition.id());
         if let Some(index) = self.reads.indexes.borrow_mut().get(&key) {
             return Ok(index);

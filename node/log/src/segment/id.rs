@@ -27,6 +27,11 @@ impl SegmentId {
         (partition, self.summary.number, self.rewrites)
     }
 
+    /// What the names of its files say.
+    pub fn owner(&self) -> (Offset, u64) {
+        (self.summary.base_offset, self.rewrites)
+    }
+
     pub fn log_path(&self, directory: &Path) -> PathBuf {
         self.path(directory, "log")
     }
@@ -36,17 +41,21 @@ impl SegmentId {
     }
 
     fn path(&self, directory: &Path, kind: &str) -> PathBuf {
-        directory.join(match self.rewrites {
-            0 => format!("{:020}.{kind}", self.summary.base_offset.0),
-            rewrites => format!("{:020}-{rewrites}.{kind}", self.summary.base_offset.0),
-        })
+        directory.join(format!("{}.{kind}", stem_of(self.owner())))
     }
 }
 
 /// The base offset and rewrites of the segment that a file belongs to, if it is one of ours.
-pub(crate) fn owner_of(file_name: &str) -> Option<(Offset, u64)> {
+pub fn owner_of(file_name: &str) -> Option<(Offset, u64)> {
     let (stem, kind) = file_name.split_once('.')?;
-    let (digits, rewrites) = stem.split_once('-').unwrap_or((stem, "0"));
-    let is_ours = digits.len() == 20 && matches!(kind, "log" | "index" | "index.new");
-    is_ours.then_some((Offset(digits.parse().ok()?), rewrites.parse().ok()?))
+    let (digits, count) = stem.split_once('-').unwrap_or((stem, "0"));
+    let owner = (Offset(digits.parse().ok()?), count.parse().ok()?);
+    (stem == stem_of(owner) && matches!(kind, "log" | "index" | "index.new")).then_some(owner)
+}
+
+fn stem_of((base_offset, rewrites): (Offset, u64)) -> String {
+    match rewrites {
+        0 => format!("{:020}", base_offset.0),
+        rewrites => format!("{:020}-{rewrites}", base_offset.0),
+    }
 }

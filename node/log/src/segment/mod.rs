@@ -9,7 +9,8 @@ use bytes::Bytes;
 use firn_format::{Format, Tag};
 use firn_records::{Offset, PartitionId};
 
-pub(crate) use self::id::{SegmentId, SegmentKey, owner_of};
+pub use self::id::owner_of;
+pub(crate) use self::id::{SegmentId, SegmentKey};
 pub use self::index::Extent;
 pub(crate) use self::index::{Index, IndexFile};
 pub(crate) use self::open::{OpenSegment, Progress, StoredOpenSegment};
@@ -73,4 +74,9 @@ pub(crate) fn header(partition: PartitionId, summary: &Summary) -> Bytes {
     let header = HEADER.writer().required(IDENTITY, &identity).finish();
     assert_eq!(header.len() as u64, HEADER_BYTES);
     header
+}
+
+/// Whether `bytes` start with the header of some segment.
+pub(crate) fn is_header(bytes: &Bytes) -> bool {
+    HEADER.read(bytes).is_ok()
 }
