@@ -39,7 +39,7 @@ impl Subject for Live {
             }
             let Some(hosted) = engine.hosted(id) else { return Ok(None) };
             let topic = hosted.topic.borrow().clone();
-            Ok(Some(View { topic, id, local: None, remote: Some(hosted.remote.view()) }))
+            Ok(Some(View { topic, id, local: Some(hosted.local.view()), remote: Some(hosted.remote.view()) }))
         });
         Ok(view.await??)
     }
