@@ -221,6 +221,8 @@ impl Engine {
                     .map(|gathered| Fetched::new(bounds, gathered.batches, Some(Source::Disk)))
             };
             match attempt {
+                // A deleted partition's bounds are those of an empty one.
+                Ok(_) if hosted.is_deleted.get() => return Err(ReadError::UnknownPartition),
                 // The end is taken anew, as it must not lie before the last batch.
                 Ok(fetched) => {
                     return Ok(Fetched { bounds: hosted.local.bounds(), latency: started.elapsed(), ..fetched });

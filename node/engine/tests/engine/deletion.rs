@@ -211,3 +211,19 @@ fn a_power_loss_at_any_step_of_a_deletion_leaves_all_of_the_topic_or_nothing() {
     });
     assert!(steps > 20);
 }
+
+#[test]
+fn a_read_that_a_deletion_overtakes_finds_no_partition() {
+    let machine = Machine::new(1);
+    machine.run(1, async |rig| {
+        let partition = rig.create("orders", 1, &EVICTING).await[0];
+        rig.append(partition, 0..25).await;
+        rig.settled(partition).await;
+        machine.store.set_hook(|_| async {
+            sleep(Duration::from_millis(100)).await;
+            Verdict::Proceed
+        });
+        let (read, _) = zip(rig.read(partition, 0, 1 << 20), rig.change(Change::Delete(partition.topic))).await;
+        assert_eq!(read, Err(ReadError::UnknownPartition));
+    });
+}
