@@ -28,6 +28,9 @@ impl Change {
 
 /// `Vec::resize` goes byte by byte in a debug build.
 fn resize(content: &mut Vec<u8>, size: usize) {
+    if size == content.len() {
+        return;
+    }
     content.truncate(size);
     content.extend_from_slice(&vec![0; size - content.len()]);
 }
@@ -104,7 +107,11 @@ fn rename(names: &mut Names, naming: &Naming) {
     for (path, node) in naming {
         match node {
             Some(node) => drop(names.insert(path.clone(), *node)),
-            None => names.retain(|name, _| !name.starts_with(path)),
+            None => {
+                // What lies below a path sorts right after it.
+                let tree = names.range(path.clone()..).map(|(name, _)| name).take_while(|name| name.starts_with(path));
+                Vec::from_iter(tree.cloned()).iter().for_each(|name| _ = names.remove(name));
+            }
         }
     }
 }

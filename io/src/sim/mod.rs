@@ -8,11 +8,12 @@ mod world;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 pub use self::disk::SimDisk;
 pub(crate) use self::disk::SimFile;
 use self::world::World;
-use crate::{Disk, timer};
+use crate::{Disk, Moment, timer};
 
 thread_local! {
     static WORLD: RefCell<Option<Rc<World>>> = const { RefCell::new(None) };
@@ -28,6 +29,11 @@ pub(crate) fn current() -> Option<Rc<World>> {
 
 pub(crate) fn is_active() -> bool {
     WORLD.with_borrow(Option::is_some)
+}
+
+/// How long the simulation has gone on, if one runs on this thread.
+pub fn elapsed() -> Option<Duration> {
+    with(|world| world.now() - Moment::default())
 }
 
 /// The simulated process ended before its main future did.

@@ -30,7 +30,7 @@ impl KeyRing {
     }
 
     /// The error is for a person.
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let lines = lines(text).map(|line| Vec::from_iter(line.split_whitespace())).zip(1..);
         let mut lines = lines.filter(|(words, _)| words.first().is_some_and(|word| !word.starts_with('#')));
         if lines.next().is_none_or(|(words, _)| words.join(" ") != HEADER) {

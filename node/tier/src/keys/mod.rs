@@ -20,7 +20,7 @@ type Material = [u8; 32];
 pub struct Keys(Arc<RwLock<Arc<KeyRing>>>);
 
 impl Keys {
-    pub(crate) fn new(ring: KeyRing) -> Self {
+    pub fn new(ring: KeyRing) -> Self {
         Self(Arc::new(RwLock::new(Arc::new(ring))))
     }
 
