@@ -141,6 +141,18 @@ impl Catalog {
         self.by_name.range::<str, _>((Bound::Included(name), Bound::Unbounded)).map(|(_, topic)| topic)
     }
 
+    /// In no order. Only a damaged catalog has two of one name, and then [`Self::topics`] leaves one out.
+    pub fn topics_by_id(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_id.values()
+    }
+
+    /// Stands in for a topic whose record is lost. Nothing of it expires until it is given its settings again.
+    pub fn salvaged_topic(&self, name: String, id: TopicId) -> Topic {
+        let unlimited = ["retention.ms", "retention.bytes"].map(|key| (key.to_owned(), "-1".to_owned()));
+        let settings = unlimited.into_iter().chain([("cleanup.policy".to_owned(), "delete".to_owned())]).collect();
+        self.unresolved(NewTopic { name, settings, ..NewTopic::default() }, id, 1)
+    }
+
     /// The deleted topics that have not been [forgotten](Self::forget).
     pub fn deleted(&self) -> &BTreeMap<TopicId, Arc<Topic>> {
         &self.deleted
@@ -186,23 +198,36 @@ impl Catalog {
         self.insert(topic);
     }
 
-    fn created(&self, NewTopic { name, partitions, settings, is_partitioned }: NewTopic, id: TopicId) -> Outcome {
-        check_topic_name(&name)?;
+    fn created(&self, new: NewTopic, id: TopicId) -> Outcome {
+        let name = &new.name;
+        check_topic_name(name)?;
         if name.starts_with(ESCAPED) {
             let fault = || format!("{name} begins with {ESCAPED}, but is not the escaped name of a Pulsar topic");
-            let path = TopicPath::unescaped(&name).ok_or_else(|| TopicError::InvalidName(fault()))?;
+            let path = TopicPath::unescaped(name).ok_or_else(|| TopicError::InvalidName(fault()))?;
             let namespace = path.namespace_name();
             self.namespace(&namespace).ok_or(TopicError::UnknownNamespace(namespace))?;
         }
-        if self.topic(&name).is_some() {
-            return Err(TopicError::Exists(name));
+        if self.topic(name).is_some() {
+            return Err(TopicError::Exists(new.name));
         }
-        let partitions = partitions.unwrap_or(self.settings.default_partitions);
+        let partitions = new.partitions.unwrap_or(self.settings.default_partitions);
         if partitions == 0 {
             return Err(TopicError::NoPartitions);
         }
         self.check_room(partitions)?;
-        let mut topic = Topic {
+        let mut topic = self.unresolved(new, id, partitions);
+        topic.resolve(&self.defaults)?;
+        topic.settings.check()?;
+        Ok(topic)
+    }
+
+    fn unresolved(
+        &self,
+        NewTopic { name, settings, is_partitioned, .. }: NewTopic,
+        id: TopicId,
+        partitions: u32,
+    ) -> Topic {
+        Topic {
             inherited: self.inheritance(&name),
             name,
             id,
@@ -214,10 +239,7 @@ impl Catalog {
             was_created_partitioned: is_partitioned,
             was_offloaded_by_hand: false,
             terminated: Default::default(),
-        };
-        topic.resolve(&self.defaults)?;
-        topic.settings.check()?;
-        Ok(topic)
+        }
     }
 
     fn altered(&self, mut topic: Topic, alteration: Alteration) -> Outcome {

@@ -78,7 +78,8 @@ impl Log {
 
     pub(crate) async fn checkpoint(self: &Rc<Self>) {
         let _turn = self.checkpoints.turn.acquire(1).await;
-        let (started, generation) = (now(), self.journal.position() / self.journal.files.file_bytes);
+        let (started, position) = (now(), self.journal.position());
+        let generation = position / self.journal.files.file_bytes;
 
         let (mut long, mut settled) = (Vec::new(), self.journal.end());
         let mut pace = async || {
@@ -110,7 +111,7 @@ impl Log {
             pace().await;
         }
 
-        self.journal.append(&Entry::Checkpoint { generation });
+        self.journal.append(&Entry::Checkpoint { generation, position: Some(position) });
         self.settle().await;
         self.journal.files.release_before(generation);
         self.checkpoints.last_position.set(self.journal.position());

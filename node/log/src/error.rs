@@ -62,6 +62,9 @@ impl Display for Damage {
         if self.lost.len() > SHOWN {
             write!(f, ", and {} more ranges", self.lost.len() - SHOWN)?;
         }
-        write!(f, "; nothing was dropped: put a good copy of the file back")
+        write!(
+            f,
+            "; nothing was dropped: put a good copy of the file back, or run `firn check --data-dir DIR --repair`"
+        )
     }
 }

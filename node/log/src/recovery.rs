@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use firn_io::DiskError;
+use firn_io::{DiskError, Mode};
 use firn_records::{Offset, PartitionId};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -18,7 +18,7 @@ use crate::journal::{Entry, JournalId, Reader};
 use crate::keyed::{self, Records, Table};
 use crate::log::LogOptions;
 use crate::partition::{OVERHEAD_BYTES, Partition, State};
-use crate::segment;
+use crate::segment::{self, SegmentId};
 use crate::segment_files::{SegmentFiles, WRITE_BYTES};
 use crate::write_behind::longest_tails;
 
@@ -168,7 +168,7 @@ impl Shape {
                 keyed::apply(&mut self.tables, table, key, value);
                 None
             }
-            Entry::Checkpoint { generation } => self.checkpoint.replace(generation).map(drop),
+            Entry::Checkpoint { generation, .. } => self.checkpoint.replace(generation).map(drop),
         };
         Ok(())
     }
@@ -236,9 +236,20 @@ async fn settle(partition: &Partition, files: &SegmentFiles, options: &LogOption
         files.sync(partition, |_, _| {}).await?;
     }
     let known: Vec<_> = partition.state.borrow().ids().map(|id| id.owner()).collect();
+    let unwritten = partition.state.borrow().open.front().filter(|first| !first.is_prepared).map(|first| first.synced);
     for entry in options.disk.list(partition.directory()).await? {
+        let path = partition.directory().join(&entry.name);
         if segment::owner_of(&entry.name).is_some_and(|owner| known.binary_search(&owner).is_err()) {
-            options.disk.remove(&partition.directory().join(entry.name)).await?;
+            options.disk.remove(&path).await?;
+        } else if let Some(synced) = unwritten
+            && path == SegmentId::original(synced.summary).log_path(partition.directory())
+        {
+            // Other records may get the offsets of its last frames, and a salvage would take these for them.
+            let file = options.disk.open(&path, Mode::Write).await?;
+            if file.size().await? > synced.end_position {
+                file.truncate(synced.end_position).await?;
+                file.sync().await?;
+            }
         }
     }
     Ok(())

@@ -58,6 +58,13 @@ impl TopicId {
         let name: String = name.take(200).collect();
         format!("{name}-{self}")
     }
+
+    /// The name, as much of it as the folder has, and the id. `None` unless [`Self::folder`] gives such a name.
+    pub fn of_folder(folder: &str) -> Option<(&str, Self)> {
+        let (name, digits) = folder.rsplit_once('-')?;
+        let id = Self(u128::from_str_radix(digits, 16).ok()?.to_be_bytes());
+        (id.folder(name) == folder).then_some((name, id))
+    }
 }
 
 impl PartitionId {

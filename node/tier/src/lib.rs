@@ -23,6 +23,10 @@ mod write;
 
 pub use audit::{Copies, Flaw, Found, Object, ObjectName, Place, RemoteFrames, RemotePage, RemoteSegment, Step, Walk};
 pub use error::TierError;
+pub use format::inspect::{
+    SegmentObjects, inspect_head, inspect_manifest, inspect_metadata, inspect_owner, inspect_page,
+    inspect_remote_index, inspect_remote_segment, inspect_state,
+};
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
 pub use mend::{Adopted, adopt_partition};
 pub use metadata::{discard_damaged_metadata, fence_metadata, get_metadata, put_metadata};

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use firn_io::Disk;
+use firn_log::Offloaded;
 use firn_records::{Epoch, Offset, PartitionId};
 use firn_store::Store;
 
@@ -59,6 +60,12 @@ impl RemoteView {
     /// `None` if it holds no segment.
     pub fn offsets(&self) -> Option<Range<Offset>> {
         self.head.offsets()
+    }
+
+    /// Where the partition goes on, if it has a head.
+    pub fn offloaded(&self) -> Option<Offloaded> {
+        let (end, next_number) = (self.head.end_offset(), self.head.next_number);
+        self.has_head().then(|| Offloaded { offsets: self.offsets().unwrap_or(end..end), next_number })
     }
 
     pub fn has_head(&self) -> bool {

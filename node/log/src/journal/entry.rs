@@ -45,8 +45,9 @@ pub(crate) enum Entry {
     Cleaned { partition: PartitionId, cleaning: Cleaning },
     /// A keyed record, or its removal.
     Keyed { table: Table, key: Bytes, value: Option<Bytes> },
-    /// The files before this generation are no longer needed.
-    Checkpoint { generation: u64 },
+    /// The files before this generation are no longer needed. Nor, if they are damaged, are the commits before
+    /// `position` in the whole row of files, where the checkpoint began.
+    Checkpoint { generation: u64, position: Option<u64> },
 }
 
 impl Entry {
@@ -99,7 +100,9 @@ impl Entry {
                 put(key);
                 put(value);
             }
-            Entry::Checkpoint { generation } => head(CHECKPOINT, None, &[*generation], 0),
+            Entry::Checkpoint { generation, position } => {
+                head(CHECKPOINT, None, &[&[*generation], position.as_slice()].concat(), 0);
+            }
         }
     }
 
@@ -141,7 +144,7 @@ impl Entry {
                 let value = (kind == PUT).then(|| Bytes::copy_from_slice(value));
                 Entry::Keyed { table, key: Bytes::copy_from_slice(key), value }
             }
-            CHECKPOINT => Entry::Checkpoint { generation: number(rest)? },
+            CHECKPOINT => Entry::Checkpoint { generation: number(rest)?, position: number(rest) },
             _ => return None,
         })
     }

@@ -7,6 +7,7 @@ mod commit;
 mod entry;
 mod files;
 mod reader;
+mod restatement;
 mod roster;
 mod staging;
 
@@ -19,7 +20,8 @@ use firn_io::{Class, Disk, File, Mode, Moment, Signal, fatal, now, timeout};
 
 pub(crate) use self::entry::Entry;
 pub(crate) use self::files::Files;
-pub(crate) use self::reader::Reader;
+pub(crate) use self::reader::{Reader, Step};
+pub(crate) use self::restatement::write_restatement;
 pub use self::roster::Roster;
 use self::staging::Staging;
 use crate::metrics::LogMetrics;
@@ -28,7 +30,7 @@ use crate::metrics::LogMetrics;
 const IDLE: Duration = Duration::from_millis(200);
 
 /// Names one journal of one run. It is random, so that neither an old file nor a record's bytes can pass for its commits.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct JournalId(u64);
 
 impl JournalId {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, Bytes, BytesMut};
-use firn_io::{BLOCK_BYTES, Class, Disk, File, Mode, align_up, yield_if_needed};
+use firn_io::{BLOCK_BYTES, Class, Disk, DiskError, File, Mode, align_up, yield_if_needed};
 
 use super::commit::{self, Header};
 use super::entry::LENGTH_BYTES;
@@ -26,15 +26,19 @@ struct Commit {
 pub(crate) struct Reader {
     disk: Disk,
     directory: PathBuf,
-    id: JournalId,
+    pub id: JournalId,
+    /// The one file that is read, whatever its name.
+    only: Option<PathBuf>,
     file_bytes: u64,
     pub generations: Range<u64>,
     /// Of the next commit, in the whole row of files.
-    position: u64,
+    pub position: u64,
     open: Option<(u64, File)>,
     window: (u64, Bytes),
     /// The sequence and checksum of the last commit.
     previous: Option<(u64, u32)>,
+    /// The position and sequence of the last commit.
+    pub last_commit: (u64, u64),
     /// The start of an entry that goes on in the next commit. `None` until an entry's start has been seen.
     partial: Option<BytesMut>,
     ready: VecDeque<Bytes>,
@@ -42,36 +46,109 @@ pub(crate) struct Reader {
     pub damage: Option<Damage>,
     /// The chain ends at a commit that was begun.
     pub is_torn: bool,
+    /// If it reads on past files that are missing, short or unreadable: the positions that it has taken for zeros.
+    absent: Option<Vec<Range<u64>>>,
+    /// The generations that have a file.
+    present: Vec<u64>,
+    has_ended: bool,
+}
+
+pub(crate) enum Step {
+    Entry(Entry),
+    /// Commits are gone from between these positions. Without an end, so may be any number at the journal's end.
+    Lost {
+        start: u64,
+        end: Option<u64>,
+    },
 }
 
 impl Reader {
     pub async fn open(disk: &Disk, directory: &Path, id: JournalId, file_bytes: u64) -> Result<Self, RecoveryError> {
-        let entries = disk.list(directory).await?;
-        let present: Vec<u64> = entries.iter().filter_map(|entry| id.generation_of(&entry.name)).collect();
-        let first = present.first().copied().unwrap_or(0);
-        let generations = first..first + present.len().max(1) as u64;
-        if let Some(missing) = generations.clone().find(|generation| !present.contains(generation)) {
-            return Err(Damage::new(&id.path(directory, missing), "it is missing").into());
+        let reader = Self::past_damage(disk, directory, id, file_bytes, 0).await?;
+        match reader.damage {
+            Some(damage) => Err(damage.into()),
+            None => Ok(Self { absent: None, ..reader }),
         }
-        Ok(Self {
+    }
+
+    /// A reader for [`Self::step`], which starts at `position` or else at the first file.
+    pub async fn past_damage(
+        disk: &Disk,
+        directory: &Path,
+        id: JournalId,
+        file_bytes: u64,
+        position: u64,
+    ) -> Result<Self, DiskError> {
+        let entries = disk.list(directory).await?;
+        let generations = entries.iter().filter_map(|entry| id.generation_of(&entry.name));
+        let present = Vec::from_iter(generations.filter(|generation| has_position(*generation, file_bytes)));
+        let reader = Self::of_files(disk, directory, id, file_bytes, present);
+        Ok(Self { position: position.max(reader.position), ..reader })
+    }
+
+    /// A reader for [`Self::step`] of one file alone. `None` if neither its name nor its start says whose it is.
+    pub async fn of_file(disk: &Disk, path: &Path) -> Result<Option<Self>, DiskError> {
+        let file = disk.open(path, Mode::Read).await?;
+        let size_bytes = file.size().await?;
+        let header = Header::peek(&file.read(0..size_bytes.min(BLOCK_BYTES as u64), Class::CatchUp).await?);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let named = name
+            .split_inclusive(".journal")
+            .next()
+            .and_then(|name| JournalId::of_file(name).and_then(|id| Some((id, id.generation_of(name)?))));
+        let (owner, file_bytes) = (named.or(header.map(|it| (it.journal, it.generation))), align_up(size_bytes.max(1)));
+        Ok(owner.filter(|(_, generation)| has_position(*generation, file_bytes)).map(|(id, generation)| Self {
+            only: Some(path.to_owned()),
+            ..Self::of_files(disk, path, id, file_bytes, vec![generation])
+        }))
+    }
+
+    fn of_files(disk: &Disk, directory: &Path, id: JournalId, file_bytes: u64, present: Vec<u64>) -> Self {
+        let generations = present.first().copied().unwrap_or(0)..present.last().map_or(1, |last| last + 1);
+        let missing = generations.clone().find(|generation| present.binary_search(generation).is_err());
+        Self {
+            only: None,
+            last_commit: (0, 0),
             disk: disk.clone(),
             directory: directory.to_owned(),
             id,
             file_bytes,
+            position: generations.start * file_bytes,
             generations,
-            position: first * file_bytes,
             open: None,
             window: (0, Bytes::new()),
             previous: None,
             partial: None,
             ready: VecDeque::new(),
-            damage: None,
+            damage: missing.map(|missing| Damage::new(&id.path(directory, missing), "it is missing")),
             is_torn: false,
-        })
+            absent: Some(Vec::new()),
+            present,
+            has_ended: false,
+        }
+    }
+
+    /// As [`Self::next`], but it says where commits are lost, and goes on.
+    pub async fn step(&mut self) -> Result<Option<Step>, RecoveryError> {
+        if self.has_ended {
+            return Ok(None);
+        }
+        if let Some(entry) = self.next().await? {
+            return Ok(Some(Step::Entry(entry)));
+        }
+        let start = self.position;
+        let length = commit::HEADER_BYTES + self.header_at(start).await?.map_or(0, |header| header.payload_bytes);
+        if let Some(end) = self.resume().await? {
+            return Ok(Some(Step::Lost { start, end: Some(end) }));
+        }
+        self.has_ended = true;
+        let is_cut =
+            self.absent.iter().flatten().any(|absent| absent.start < start + length as u64 && start < absent.end);
+        Ok(is_cut.then_some(Step::Lost { start, end: None }))
     }
 
     pub fn path_of(&self, generation: u64) -> PathBuf {
-        self.id.path(&self.directory, generation)
+        self.only.clone().unwrap_or_else(|| self.id.path(&self.directory, generation))
     }
 
     /// Makes the last commit durable. A killed process may have left it in the device's cache alone, and recovery is
@@ -117,6 +194,11 @@ impl Reader {
 
     /// Called where the chain ends. Moves on to a later commit if there is one, and records the damage that it proves.
     pub async fn skip_damage(&mut self) -> Result<bool, RecoveryError> {
+        Ok(self.resume().await?.is_some())
+    }
+
+    /// Returns the position of that later commit.
+    async fn resume(&mut self) -> Result<Option<u64>, RecoveryError> {
         let (start, (path, byte)) = (self.position, self.place());
         self.is_torn = self.header_at(start).await?.is_some();
         let missing_sequence = self.previous.map_or(0, |(sequence, _)| sequence + 1);
@@ -129,18 +211,21 @@ impl Reader {
                 self.damage.get_or_insert(Damage::new(&path, reason));
                 (self.position, self.partial) = (position, None);
                 self.accept(commit);
-                return Ok(true);
+                return Ok(Some(position));
             }
             position += BLOCK_BYTES as u64;
             // Files further on are spares, unless damage wiped out more than a whole file. Their starts suffice.
             if position >= start + self.file_bytes && position % self.file_bytes >= WINDOW_BYTES {
                 position = position.next_multiple_of(self.file_bytes);
             }
+            let present = self.present.iter().find(|generation| **generation >= position / self.file_bytes);
+            position = position.max(present.unwrap_or(&self.generations.end) * self.file_bytes);
         }
-        Ok(false)
+        Ok(None)
     }
 
     fn accept(&mut self, Commit { header, checksum, mut payload }: Commit) {
+        self.last_commit = (self.position, header.sequence);
         self.position = align_up(self.position + (commit::HEADER_BYTES + payload.len()) as u64);
         self.previous = Some((header.sequence, checksum));
         let continued =
@@ -188,10 +273,49 @@ impl Reader {
         if position < *start || position + length as u64 > start + window.len() as u64 {
             let (generation, from) = (position / self.file_bytes, position % self.file_bytes);
             let range = from..self.file_bytes.min(from + WINDOW_BYTES.max(length as u64));
-            self.window = (position, self.file(generation).await?.read(range, Class::CatchUp).await?);
+            let read = async { Ok(self.file(generation).await?.read(range.clone(), Class::CatchUp).await?) }.await;
+            self.window = match read {
+                Err(error) if self.absent.is_some() => (position, self.read_rest(generation, range, error).await?),
+                read => (position, read?),
+            };
         }
         let skip = (position - self.window.0) as usize;
         Ok(self.window.1.slice(skip..skip + length))
+    }
+
+    /// The blocks of `range` that can be read, and zeros for the others.
+    async fn read_rest(
+        &mut self,
+        generation: u64,
+        range: Range<u64>,
+        error: RecoveryError,
+    ) -> Result<Bytes, DiskError> {
+        let (path, origin) = (self.path_of(generation), generation * self.file_bytes);
+        self.damage.get_or_insert(match error {
+            RecoveryError::Damaged(damage) => damage,
+            RecoveryError::Disk(error) if error.is_shortage() => return Err(error),
+            RecoveryError::Disk(error) => Damage::new(&path, error),
+        });
+        let file = match self.disk.open(&path, Mode::Read).await {
+            Err(error) if error.is_missing() => None,
+            file => Some(file?),
+        };
+        let (mut bytes, absent) = (BytesMut::new(), self.absent.get_or_insert_default());
+        for start in range.clone().step_by(BLOCK_BYTES) {
+            let end = range.end.min(start + BLOCK_BYTES as u64);
+            if let Some(file) = &file
+                && let Ok(block) = file.read(start..end, Class::CatchUp).await
+            {
+                bytes.extend_from_slice(&block);
+                continue;
+            }
+            bytes.resize((end - range.start) as usize, 0);
+            match absent.last_mut().filter(|last| last.end == origin + start) {
+                Some(last) => last.end = origin + end,
+                None => absent.push(origin + start..origin + end),
+            }
+        }
+        Ok(bytes.freeze())
     }
 
     async fn file(&mut self, generation: u64) -> Result<&File, RecoveryError> {
@@ -215,4 +339,9 @@ impl Reader {
 fn whole_entry_bytes(mut bytes: &[u8]) -> Option<usize> {
     let length = bytes.try_get_u32_le().ok()? as usize;
     (length <= bytes.len()).then_some(LENGTH_BYTES + length)
+}
+
+/// Whether a file of this generation can be, so that no name makes a position overflow.
+fn has_position(generation: u64, file_bytes: u64) -> bool {
+    generation.saturating_add(1).saturating_mul(file_bytes) < 1 << 62
 }

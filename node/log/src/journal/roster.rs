@@ -5,8 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
-use firn_format::{Format, Tag};
-use firn_io::{Disk, DiskError};
+use bytes::Bytes;
+use firn_format::{Format, FormatError, Tag};
+use firn_io::{Disk, DiskError, align_down};
 
 use super::JournalId;
 use crate::error::{Damage, RecoveryError};
@@ -35,9 +36,7 @@ impl Roster {
             let is_new = !disk.list(root).await?.iter().any(|entry| entry.name == TOPICS_FOLDER);
             return if is_new { Ok(None) } else { Err(Damage::new(&path, "it is missing").into()) };
         };
-        let journals = FORMAT.read(&bytes).and_then(|reader| reader.get::<Vec<(u64, u64)>>(JOURNALS));
-        let journals = journals.map_err(|error| Damage::new(&path, error))?;
-        Ok(Some(Self { journals: journals.into_iter().map(|(id, file_bytes)| (JournalId(id), file_bytes)).collect() }))
+        Ok(Some(Self::decode(&bytes).map_err(|error| Damage::new(&path, error))?))
     }
 
     /// Reads the roster of the data directory `root`, empty for a new one, and clears away what is not on it.
@@ -63,11 +62,19 @@ impl Roster {
         Ok(roster)
     }
 
+    pub(crate) fn decode(bytes: &Bytes) -> Result<Self, FormatError> {
+        let journals: Vec<(u64, u64)> = FORMAT.read(bytes)?.get(JOURNALS)?;
+        if journals.iter().any(|&(_, file_bytes)| file_bytes == 0 || file_bytes != align_down(file_bytes)) {
+            return Err(FormatError::Damaged { format: FORMAT.name, reason: "a file's size is not in whole blocks" });
+        }
+        Ok(Self { journals: journals.into_iter().map(|(id, file_bytes)| (JournalId(id), file_bytes)).collect() })
+    }
+
     fn holds(&self, file_name: &str) -> bool {
         self.journals.iter().any(|(id, _)| id.generation_of(file_name).is_some())
     }
 
-    async fn write(&self, disk: &Disk, root: &Path) -> Result<(), DiskError> {
+    pub(crate) async fn write(&self, disk: &Disk, root: &Path) -> Result<(), DiskError> {
         let journals: Vec<(u64, u64)> = self.journals.iter().map(|(id, file_bytes)| (id.0, *file_bytes)).collect();
         let bytes = FORMAT.writer().required(JOURNALS, &journals).finish();
         disk.write_whole(&Self::path(root), &bytes).await

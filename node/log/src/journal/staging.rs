@@ -51,6 +51,11 @@ impl Staging {
         self.queue.back().map_or(self.taken_position, |last| last.position)
     }
 
+    /// Of the commits that have not been taken.
+    pub fn count(&self) -> usize {
+        self.queue.len()
+    }
+
     pub fn has_work(&self) -> bool {
         !self.queue.is_empty()
     }

@@ -8,6 +8,7 @@ use firn_records::{Offset, ProducerStamp, Sequence};
 
 use crate::error::AppendError;
 use crate::frame::Frame;
+use crate::inspect::Line;
 use crate::segment::StoredOffset;
 
 /// As many as a Kafka producer may have in flight.
@@ -51,7 +52,7 @@ struct Last {
     append_time_ms: i64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Producers {
     by_id: BTreeMap<i64, Producer>,
     by_name: BTreeMap<[u8; 16], Last>,
@@ -143,6 +144,17 @@ impl Producers {
     pub fn expire(&mut self, before_ms: i64) {
         self.by_id.retain(|_, producer| producer.last_append_ms() >= before_ms);
         self.by_name.retain(|_, last| last.append_time_ms >= before_ms);
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = Line> {
+        let by_id = self.by_id.iter().filter_map(|(id, Producer { epoch, batches })| {
+            let (last, line) = (batches.last()?, Line::new("producer").number("id", *id).number("epoch", *epoch));
+            Some(line.number("last_sequence", last.last_sequence).number("base_offset", last.base_offset.0))
+        });
+        let named = |(name, last): (&[u8; 16], &Last)| {
+            Line::new("producer").id("name_digest", *name).number("last_sequence", last.number)
+        };
+        by_id.chain(self.by_name.iter().map(named))
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -50,7 +50,7 @@ pub(crate) struct State {
     pub next_offset: Offset,
     /// Readers see up to here.
     pub durable_offset: Offset,
-    pub(super) next_number: SegmentNumber,
+    pub next_number: SegmentNumber,
     pub sealed: VecDeque<Summary>,
     sealed_bytes: u64,
     /// Oldest first. All but the last are closed, and only the first is ever written to the disk.
@@ -63,7 +63,7 @@ pub(crate) struct State {
     rewrites: BTreeMap<SegmentNumber, u64>,
     pub cleaning: Cleaning,
     /// The segments that were merged into the ones before them, with their base offsets, oldest first.
-    pub(super) absorbed: Vec<(SegmentNumber, u64)>,
+    pub absorbed: Vec<(SegmentNumber, u64)>,
     /// The [owners](SegmentId::owner) of files on their way in or out: drafts, and what is about to be removed.
     pub passing: BTreeSet<(Offset, u64)>,
 }

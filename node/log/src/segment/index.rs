@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
-use firn_records::{Offset, PartitionId};
+use firn_records::{Offset, PartitionId, TopicId};
 
 use super::{Progress, StoredOffset, Summary};
 
@@ -94,12 +94,19 @@ impl IndexFile {
     }
 
     pub fn decode(bytes: &Bytes, partition: PartitionId, summary: &Summary) -> Result<Self, FormatError> {
-        let reader = FORMAT.read(bytes)?;
-        let (topic, index, progress): ([u8; 16], u32, Progress) = reader.get(SEGMENT)?;
-        if (topic, index, &progress.summary) != (partition.topic.0, partition.index, summary) {
+        let (owner, index) = Self::decode_any(bytes)?;
+        if (owner, &index.progress.summary) != (partition, summary) {
             return Err(FormatError::Damaged { format: FORMAT.name, reason: "it describes another segment" });
         }
-        Ok(Self { progress, index: reader.get(ENTRIES)?, producers: reader.get(PRODUCERS)? })
+        Ok(index)
+    }
+
+    /// With the partition that it says it belongs to.
+    pub fn decode_any(bytes: &Bytes) -> Result<(PartitionId, Self), FormatError> {
+        let reader = FORMAT.read(bytes)?;
+        let (topic, index, progress) = reader.get(SEGMENT)?;
+        let file = Self { progress, index: reader.get(ENTRIES)?, producers: reader.get(PRODUCERS)? };
+        Ok((PartitionId { topic: TopicId(topic), index }, file))
     }
 
     pub fn extents(&self, from: Offset) -> impl Iterator<Item = Extent> + '_ {

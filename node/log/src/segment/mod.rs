@@ -3,17 +3,19 @@
 mod id;
 mod index;
 mod open;
+mod scan;
 mod sealed;
 
 use bytes::Bytes;
-use firn_format::{Format, Tag};
-use firn_records::{Offset, PartitionId};
+use firn_format::{Format, FormatError, Tag};
+use firn_records::{Offset, PartitionId, TopicId};
 
 pub use self::id::owner_of;
 pub(crate) use self::id::{SegmentId, SegmentKey};
 pub use self::index::Extent;
 pub(crate) use self::index::{Index, IndexFile};
 pub(crate) use self::open::{OpenSegment, Progress, StoredOpenSegment};
+pub(crate) use self::scan::Scan;
 pub use self::sealed::SealedSegment;
 
 /// Frames start here.
@@ -79,4 +81,10 @@ pub(crate) fn header(partition: PartitionId, summary: &Summary) -> Bytes {
 /// Whether `bytes` start with the header of some segment.
 pub(crate) fn is_header(bytes: &Bytes) -> bool {
     HEADER.read(bytes).is_ok()
+}
+
+/// Whose segment it is, its number and its base offset.
+pub(crate) fn read_header(bytes: &Bytes) -> Result<(PartitionId, SegmentNumber, Offset), FormatError> {
+    let (topic, index, number, base_offset) = HEADER.read(bytes)?.get(IDENTITY)?;
+    Ok((PartitionId { topic: TopicId(topic), index }, number, Offset(base_offset)))
 }

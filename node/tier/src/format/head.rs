@@ -18,20 +18,20 @@ const PAGE_LINKS: usize = 32;
 /// This many links of a run stay out of the page, so that the newest segments are found without one.
 const RECENT_LINKS: usize = 8;
 
-const IDENTITY: Tag = Tag(1);
-const LINKS: Tag = Tag(2);
+pub(super) const IDENTITY: Tag = Tag(1);
+pub(super) const LINKS: Tag = Tag(2);
 const COMMIT: Tag = Tag(3);
 const EPOCHS: Tag = Tag(4);
 const BOUNDS: Tag = Tag(5);
 const GARBAGE: Tag = Tag(6);
 const ENCRYPTED_FROM: Tag = Tag(7);
-const HEAD: Format = Format {
+pub(super) const HEAD: Format = Format {
     name: "head",
     magic: *b"FIRNHEAD",
     version: 1,
     tags: &[IDENTITY, LINKS, COMMIT, EPOCHS, BOUNDS, GARBAGE, ENCRYPTED_FROM],
 };
-const PAGE: Format = Format { name: "page", magic: *b"FIRNPAGE", version: 1, tags: &[IDENTITY, LINKS] };
+pub(super) const PAGE: Format = Format { name: "page", magic: *b"FIRNPAGE", version: 1, tags: &[IDENTITY, LINKS] };
 
 /// Objects that no head will name again, and that may still exist.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]

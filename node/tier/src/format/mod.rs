@@ -2,6 +2,7 @@
 
 mod chunk;
 mod head;
+pub(crate) mod inspect;
 mod link;
 mod segment;
 mod state;

@@ -9,20 +9,20 @@ use super::{Chunk, Link, Name, require};
 use crate::keys::{DataKey, Keys, Purpose, WrappedKey};
 use crate::{Claim, TierError};
 
-const IDENTITY: Tag = Tag(1);
-const CHUNKS: Tag = Tag(2);
+pub(super) const IDENTITY: Tag = Tag(1);
+pub(super) const CHUNKS: Tag = Tag(2);
 const SUMMARY: Tag = Tag(3);
 const OBJECTS: Tag = Tag(4);
 const WRITER: Tag = Tag(5);
 const PRODUCERS: Tag = Tag(6);
-const KEY: Tag = Tag(7);
+pub(super) const KEY: Tag = Tag(7);
 const ENCRYPTED_PRODUCERS: Tag = Tag(8);
-const KEY_TAG: Tag = Tag(9);
+pub(super) const KEY_TAG: Tag = Tag(9);
 const INDEX_COPY: Tag = Tag(10);
 const DATA: Format = Format { name: "remote segment", magic: *b"FIRNRLOG", version: 1, tags: &[IDENTITY] };
-const INDEX: Format =
+pub(super) const INDEX: Format =
     Format { name: "remote index", magic: *b"FIRNRIDX", version: 1, tags: &[IDENTITY, CHUNKS, KEY, KEY_TAG] };
-const MANIFEST: Format = Format {
+pub(super) const MANIFEST: Format = Format {
     name: "manifest",
     magic: *b"FIRNMANI",
     version: 1,

@@ -10,11 +10,11 @@ use firn_store::Version;
 
 use super::{AttemptId, Garbage, Head};
 
-const HEAD: Tag = Tag(1);
+pub(super) const HEAD: Tag = Tag(1);
 const VERSION: Tag = Tag(2);
 const INTENT: Tag = Tag(3);
 const SWEPT: Tag = Tag(4);
-const FORMAT: Format =
+pub(super) const FORMAT: Format =
     Format { name: "remote state", magic: *b"FIRNRSTA", version: 1, tags: &[HEAD, VERSION, INTENT, SWEPT] };
 
 /// An attempt that has begun, and whose outcome is not known.
