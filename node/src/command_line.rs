@@ -10,6 +10,7 @@ use crate::drain::{DrainFlags, drain};
 use crate::failure::Failure;
 use crate::keys::{KeysFlags, keys};
 use crate::process;
+use crate::restore::{RestoreFlags, restore};
 use crate::serve::{ServeFlags, serve};
 use crate::subscription::{SubscriptionFlags, subscription};
 use crate::topic::{TopicFlags, topic};
@@ -38,6 +39,8 @@ enum Command {
     Drain(DrainFlags),
     /// Find out whether metadata, local segments and the bucket agree
     Check(CheckFlags),
+    /// Make a new data directory from a lost node's bucket, and take the bucket over
+    Restore(RestoreFlags),
     /// Make, rotate and list the keys that encrypt the bucket
     Keys(KeysFlags),
     /// Report how this host suits the node, tune it, or measure its disk
@@ -55,6 +58,7 @@ impl CommandLine {
             Command::Subscription(flags) => subscription(flags),
             Command::Drain(flags) => drain(flags),
             Command::Check(flags) => check(flags),
+            Command::Restore(flags) => restore(flags),
             Command::Keys(flags) => keys(flags),
             Command::Tune(flags) => return tune(flags).unwrap_or_else(Failure::report),
         };

@@ -12,6 +12,7 @@ mod keys;
 mod process;
 mod report;
 mod resources;
+mod restore;
 mod serve;
 mod subscription;
 mod topic;

@@ -4,7 +4,7 @@
 //! record, so that the number of uploads does not grow with the number of partitions.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -48,6 +48,24 @@ pub(crate) fn partition_of(key: &[u8]) -> Option<PartitionId> {
 /// A partition's records. `lookup` returns those of a table whose keys start with the given bytes.
 pub fn attached_records(lookup: &dyn Fn(Table, &[u8]) -> Records, partition: PartitionId) -> Records {
     lookup(TABLE, &prefix(partition)).into_iter().map(|(key, value)| (key.slice(PREFIX_BYTES..), value)).collect()
+}
+
+/// Has `edit` change each partition's part of the table's `records`, with keys as [`Own::records`] gives them.
+pub fn edit_attached<E>(
+    records: &mut Records,
+    mut edit: impl FnMut(PartitionId, &mut Records) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut parts = BTreeMap::<PartitionId, Records>::new();
+    for (key, value) in std::mem::take(records) {
+        if let Some(partition) = partition_of(&key) {
+            parts.entry(partition).or_default().insert(key.slice(PREFIX_BYTES..), value);
+        }
+    }
+    for (partition, mut part) in parts {
+        edit(partition, &mut part)?;
+        records.extend(part.into_iter().map(|(key, value)| ([&prefix(partition), &key[..]].concat().into(), value)));
+    }
+    Ok(())
 }
 
 impl Own {

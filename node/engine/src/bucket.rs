@@ -5,14 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use firn_catalog::{TABLE, encode_table};
-use firn_io::{Class, Moment, Permits, Signal, Stopped, now, off_shard, sleep, spawn_in, timeout};
+use firn_io::{Class, Moment, Permits, Signal, Stopped, now, off_shard, spawn_in, timeout};
 use firn_log::{Records, Table};
 use firn_store::Store;
-use firn_tier::{PrefixError, check_prefix, put_metadata};
+use firn_tier::{PrefixError, TierError, check_prefix, put_metadata};
 
 use crate::engine::Engine;
 
-const OWNER_CHECK: Duration = Duration::from_secs(30);
+const OWNER_CHECK: Duration = Duration::from_secs(10);
 const PROBE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a probe's outcome stands for the state of the bucket.
 const PROBE_LIFE: Duration = Duration::from_secs(1);
@@ -25,11 +25,19 @@ pub(crate) struct Probe {
     turn: Permits,
     /// When the last one ended, and whether it succeeded.
     last: Cell<Option<(Moment, bool)>>,
+    /// On the catalog's shard: there is a sign of another writer, so the owner is checked without delay.
+    is_in_question: Cell<bool>,
+    questioned: Signal,
 }
 
 impl Probe {
     pub fn new() -> Self {
-        Self { turn: Permits::new(1), last: Cell::default() }
+        Self {
+            turn: Permits::new(1),
+            last: Cell::default(),
+            is_in_question: Cell::new(false),
+            questioned: Signal::default(),
+        }
     }
 
     /// `None` if it is too old to go by.
@@ -51,6 +59,7 @@ pub(crate) struct Upload {
     /// Of the last attempt.
     failure: RefCell<Option<String>>,
     requested: Signal,
+    attempted: Signal,
 }
 
 impl Upload {
@@ -64,6 +73,18 @@ impl Upload {
 
     fn is_due(&self) -> bool {
         self.uploaded.get() < self.latest.get()
+    }
+
+    /// Waits until the requests so far are met. While attempts are failing it fails at once.
+    async fn catch_up(&self) -> Result<(), String> {
+        let latest = self.latest.get();
+        while self.uploaded.get() < latest {
+            self.failure().map_or(Ok(()), Err)?;
+            self.is_urgent.set(true);
+            self.requested.notify();
+            self.attempted.notified().await;
+        }
+        Ok(())
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -80,7 +101,13 @@ impl Engine {
     pub(crate) async fn watch_prefix(&self, store: &dyn Store) -> PrefixError {
         let mut has_warned = false;
         loop {
-            sleep(if self.owns_prefix.get() { OWNER_CHECK } else { RETRY }).await;
+            let Probe { is_in_question, questioned, .. } = &self.probe;
+            timeout(
+                if self.owns_prefix.get() { OWNER_CHECK } else { RETRY },
+                questioned.until(|| is_in_question.get()),
+            )
+            .await;
+            is_in_question.set(false);
             let owns_prefix = match check_prefix(store, self.identity.claim).await {
                 Ok(()) => true,
                 Err(error @ PrefixError::Taken { .. }) => return error,
@@ -99,6 +126,26 @@ impl Engine {
         }
     }
 
+    /// Has the owner checked now, which stops the node if a restore has taken its place.
+    pub(crate) fn question_prefix(&self) {
+        self.handle.send(self.catalog_shard(), |engine| {
+            engine.probe.is_in_question.set(true);
+            engine.probe.questioned.notify();
+        });
+    }
+
+    /// Succeeds once the bucket has the catalog as it is now, so that a restore would know what this node is about to
+    /// do there. A node that has been superseded gets no further.
+    pub(crate) async fn upload_catalog(&self) -> Result<(), TierError> {
+        let catch_up = async |engine: Rc<Engine>| {
+            let upload = engine.uploads.borrow().get(&TABLE).cloned();
+            upload.ok_or("the node is starting")?.catch_up().await
+        };
+        let outcome = self.handle.call(self.catalog_shard(), catch_up).await;
+        let outcome = outcome.unwrap_or_else(|stopped| Err(stopped.to_string()));
+        outcome.map_err(|reason| TierError::Unavailable(format!("the catalog must reach the bucket first: {reason}")))
+    }
+
     /// Whether the bucket answers now, and the prefix is still this node's.
     pub(crate) async fn reaches_bucket(&self) -> bool {
         let _turn = self.probe.turn.acquire(1).await;
@@ -106,6 +153,9 @@ impl Engine {
             return has_succeeded;
         }
         let answer = timeout(PROBE_PATIENCE, check_prefix(&*self.store, self.identity.claim)).await;
+        if let Some(Err(PrefixError::Taken { .. })) = answer {
+            self.question_prefix();
+        }
         let has_succeeded = matches!(answer, Some(Ok(())));
         self.probe.last.set(Some((now(), has_succeeded)));
         has_succeeded
@@ -168,11 +218,15 @@ impl Engine {
                 let body = off_shard(move || encode_table(&records)).await;
                 let outcome = put_metadata(&*this.store, this.identity.claim, this.tier.keys(), &name, body).await;
                 let has_warned = upload.failure.replace(outcome.as_ref().err().map(ToString::to_string)).is_some();
+                if let Err(TierError::Fenced(_)) = outcome {
+                    this.question_prefix();
+                }
                 match outcome {
                     Ok(()) => upload.uploaded.set(latest),
                     Err(_) if has_warned => {}
                     Err(error) => tracing::warn!("cannot upload metadata/{name}, and will keep trying: {error}"),
                 }
+                upload.attempted.notify();
             }
         });
         requests

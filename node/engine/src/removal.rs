@@ -40,6 +40,8 @@ impl Engine {
             while !self.owns_prefix.get() {
                 sleep(PREFIX_CHECK).await;
             }
+            // Or a restore could bring the topic back without its objects.
+            self.upload_catalog().await?;
             let _slot = self.offloads.acquire(1).await;
             let abandoned = self.abandon_uploads(&topic).await;
             abandoned.and(self.tier.purge(&folder).await)

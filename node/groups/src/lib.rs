@@ -33,4 +33,5 @@ pub use group::{Group, Protocol};
 pub use offsets::{Committed, Offsets};
 pub use service::{Groups, Options};
 pub use settings::{GroupSettings, Migration};
+pub use stored::clamp_offsets;
 pub use unread::yet_to_read;

@@ -104,6 +104,10 @@ impl Log {
             pace().await;
         }
         let tables = self.tables.borrow().clone();
+        // A table that has been emptied stays known, as a copy of it elsewhere may still have records.
+        for (&table, _) in tables.iter().filter(|(_, records)| records.is_empty()) {
+            self.journal.append(&Entry::Keyed { table, key: Default::default(), value: None });
+        }
         for (table, key) in tables.iter().flat_map(|(table, records)| records.keys().map(|key| (*table, key))) {
             // Looked up again, as it may have changed while this task waited.
             let value = self.tables.borrow().get(&table).and_then(|records| records.get(key).cloned());

@@ -32,7 +32,7 @@ impl Log {
         apply(&mut self.tables.borrow_mut(), table, key, value);
     }
 
-    /// Whether the table has had a record since the journal began.
+    /// Whether the table has ever had a record.
     pub fn has_table(&self, table: Table) -> bool {
         self.tables.borrow().contains_key(&table)
     }

@@ -25,12 +25,17 @@ pub fn create_if_new(data_dir: &Path, remote: &Location) -> Result<(), Failure> 
     if data_dir.join(IDENTITY_FILE).try_exists().map_err(unusable)? {
         return Ok(());
     }
-    create_durably(data_dir).map_err(unusable)?;
+    create_data_dir(data_dir)?;
     let Location::Directory(root) = remote else { return Ok(()) };
     create_durably(root).map_err(|error| {
         let root = root.display();
         Failure::cannot_run(format!("cannot create {root} ({error}): choose a --remote that this user may write to"))
     })
+}
+
+pub fn create_data_dir(data_dir: &Path) -> Result<(), Failure> {
+    create_durably(data_dir)
+        .map_err(|source| Failure::cannot_run(StartError::DataDir { path: data_dir.to_owned(), source }))
 }
 
 /// `directory` is absolute.

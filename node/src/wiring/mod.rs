@@ -9,7 +9,7 @@ mod readers;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -24,6 +24,7 @@ use firn_store::{Location, S3Access, ThreadHook};
 use firn_subscriptions::Subscriptions;
 use futures_lite::future::block_on;
 
+pub use self::directories::create_data_dir;
 pub use self::readers::find_readers;
 use crate::config::Config;
 use crate::failure::Failure;
@@ -96,7 +97,7 @@ impl Blueprint {
             store: firn_store::open(&remote, options).map_err(Failure::cannot_run)?,
             keys: key_ring.as_ref().map(|file| file.keys().clone()),
             remote: remote.to_string(),
-            description: format!("{}:{}", host_name(), data_dir.display()),
+            description: describe_node(&data_dir),
             data_dir: data_dir.clone(),
             settings: config.node,
             budget: Budget::per_shard(memory.bytes(), host::raise_open_file_limit(), cores.0.len()),
@@ -176,6 +177,8 @@ fn listen(flag: &str, address: &str) -> Result<(Listener, SocketAddr), Failure> 
     Ok((listener, bound))
 }
 
-fn host_name() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+/// For whoever finds the node's prefix taken.
+pub fn describe_node(data_dir: &Path) -> String {
+    let host_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    format!("{}:{}", host_name.trim(), data_dir.display())
 }

@@ -112,6 +112,14 @@ impl Cursor {
         self.frontier = offset;
     }
 
+    /// Nothing from `end` on is acknowledged, or has been sent back.
+    pub fn clamp(&mut self, end: u64) {
+        let Unsaved { hole_pages, count_pages, .. } = &mut self.unsaved;
+        self.holes.remove(end..u64::MAX, |page| _ = hole_pages.insert(page));
+        count_pages.extend(self.counts.split_off(&end).into_keys().map(|start| start / COUNT_PAGE_OFFSETS));
+        self.frontier = self.frontier.min(end);
+    }
+
     /// With the copy that the log keeps of its records.
     pub fn memory_bytes(&self) -> usize {
         2 * self.holes.memory_bytes() + 64 * self.counts.len()

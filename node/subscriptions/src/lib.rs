@@ -6,6 +6,7 @@
 //! This crate knows nothing of wire formats or files.
 
 mod acknowledging;
+mod clamp;
 mod consuming;
 mod cursor;
 mod dispatcher;
@@ -28,6 +29,7 @@ mod upkeep;
 mod window;
 
 pub use acknowledging::{Ack, Part};
+pub use clamp::clamp_cursors;
 pub use consuming::{ConsumerEvent, ConsumerId, Delivery, Subscribe};
 pub use dispatcher::{KeyRule, Kind};
 pub use error::Error;

@@ -28,7 +28,7 @@ pub use format::inspect::{
     inspect_remote_index, inspect_remote_segment, inspect_state,
 };
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
-pub use mend::{Adopted, adopt_partition};
+pub use mend::{Adopted, adopt_partition, check_adoptable};
 pub use metadata::{discard_damaged_metadata, fence_metadata, get_metadata, put_metadata};
 pub use prefix::{
     Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data, read_owner,

@@ -60,8 +60,8 @@ pub enum PrefixError {
     #[error("the bucket cannot be used ({0}): check its URL, the credentials and the network")]
     Unreachable(#[from] firn_store::Error),
     #[error(
-        "the bucket prefix belongs to another data directory ({description:?}, epoch {}): give this node a prefix of \
-         its own",
+        "the bucket prefix belongs to another data directory ({description:?}, epoch {}): if that was restored from \
+         this one, it has taken this node's place for good; if not, give this node a prefix of its own",
         epoch.0
     )]
     Taken { description: String, epoch: Epoch },

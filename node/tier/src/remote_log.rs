@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
-use firn_records::{Offset, PartitionId};
+use firn_records::{Epoch, Offset, PartitionId};
 
 use crate::format::{Head, Link, State};
 use crate::{Tier, TierError};
@@ -66,6 +66,12 @@ impl RemoteLog {
     /// -1 if there is none.
     pub fn max_timestamp_ms(&self) -> i64 {
         self.total.get().map_or(-1, |total| total.summary.max_timestamp_ms)
+    }
+
+    /// Each epoch that the log has had, and the offset at which it began. The last is this node's.
+    pub fn epochs(&self) -> Vec<(Epoch, Offset)> {
+        let epochs = self.head().epochs_with(self.tier.claim.epoch);
+        epochs.into_iter().map(|(epoch, start)| (Epoch(epoch), Offset(start))).collect()
     }
 
     /// Whether an attempt to drop segments is undecided, so that the bucket may hold less than the head says.

@@ -90,6 +90,10 @@ impl Tier {
         self.keys.as_ref()
     }
 
+    pub fn count_offload_error(&self) {
+        self.metrics.offload_errors.increment();
+    }
+
     pub(crate) fn next_serial(&self) -> u64 {
         self.serials.replace(self.serials.get() + 1)
     }

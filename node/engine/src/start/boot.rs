@@ -11,7 +11,7 @@ use firn_tier::{Tier, remove_disk_caches};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Identity, Options, StartError};
+use super::{Identity, Options, StartError, identity};
 use crate::attached;
 use crate::bucket::Probe;
 use crate::check::Checks;
@@ -39,7 +39,7 @@ struct Beginning {
 /// Recovers the data directory onto the shards of `handle`, which are running. Call it on one of them.
 pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), StartError> {
     let options = Arc::new(options);
-    let mut identity = Identity::open(disk, &options).await?;
+    let mut identity = identity::open(disk, &options).await?;
     if let Err(error) = remove_disk_caches(disk, &options.data_dir).await {
         tracing::warn!("the last run's disk cache still takes up space: {error}");
     }
@@ -64,14 +64,14 @@ pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), 
         let beginning = beginning.clone();
         handle.visit(shard, move |resident| open_shard(resident, beginning, part))
     };
-    let (mut roster, mut uses_bucket) = (Roster::default(), false);
+    let (mut roster, mut uses_bucket) = (Roster::default(), identity.claim.epoch.0 > 0);
     for opened in join_all(handle.shards().zip(parts).map(open)).await {
         let (journal, has_remote_state) = opened??;
         roster.journals.push(journal);
         uses_bucket |= has_remote_state;
     }
-    let owns_prefix = identity.check_prefix(disk, &options, !uses_bucket).await?;
-    identity.check_fencing(disk, &options).await?;
+    let owns_prefix = identity::check_prefix(&mut identity, disk, &options, !uses_bucket).await?;
+    identity::check_fencing(&mut identity, disk, &options).await?;
     let old_files = old_roster.hand_over(&roster, disk, &options.data_dir).await?;
 
     let start = |shard: firn_io::ShardId| {
@@ -162,9 +162,9 @@ async fn open_shard(
         let folder = id.folder(&topic.name);
         let local = log.ensure_partition(id, &folder);
         let directory = local.directory().to_owned();
-        // Nothing is offloaded before it is sealed.
-        let remote = match local.sealed_offset().0 {
-            0 => tier.create(id, folder, directory),
+        // Nothing is offloaded before it is sealed, but a restore gives every partition a head.
+        let remote = match (local.sealed_offset().0, identity.claim.epoch.0) {
+            (0, 0) => tier.create(id, folder, directory),
             _ => tier.open(id, folder, directory).await?,
         };
         let bounds = local.bounds();

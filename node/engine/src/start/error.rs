@@ -26,6 +26,8 @@ pub enum StartError {
     #[error("cannot read {what}: {reason}")]
     Unreadable { what: String, reason: String },
     #[error(transparent)]
+    Check(#[from] firn_check::CheckError),
+    #[error(transparent)]
     Shard(#[from] firn_io::StartError),
     #[error(transparent)]
     Recovery(#[from] RecoveryError),

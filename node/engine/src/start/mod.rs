@@ -8,15 +8,15 @@ mod node;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use firn_check::IDENTITY_FILE;
+pub(crate) use firn_check::Identity;
 use firn_metrics::Registry;
 use firn_store::Store;
 use firn_tier::Keys;
 
 pub use self::boot::boot;
 pub use self::error::StartError;
-pub use self::identity::IDENTITY_FILE;
-pub(crate) use self::identity::Identity;
-pub use self::node::{LOCK_FILE, Node, Placement};
+pub use self::node::{LOCK_FILE, Node, Placement, lock_data_dir};
 use crate::budget::Budget;
 use crate::settings::NodeSettings;
 

@@ -31,7 +31,7 @@ pub struct Node {
 impl Node {
     /// Returns once recovery is over.
     pub fn start(mut options: Options, placement: &Placement) -> Result<Self, StartError> {
-        let lock = lock(&options.data_dir)?;
+        let lock = lock_data_dir(&options.data_dir)?;
         options.data_dir = options.data_dir.canonicalize().map_err(unusable(&options.data_dir))?;
         let helpers = Helpers::start(placement.cores.len().max(2), &placement.helper_cores)
             .map_err(|error| firn_io::StartError::Other(error.to_string()))?;
@@ -75,7 +75,7 @@ fn unusable(data_dir: &Path) -> impl Fn(std::io::Error) -> StartError + use<> {
 }
 
 /// Takes the data directory for this process, and checks that it can keep the promise of durability.
-fn lock(data_dir: &Path) -> Result<File, StartError> {
+pub fn lock_data_dir(data_dir: &Path) -> Result<File, StartError> {
     let unusable = unusable(data_dir);
     std::fs::create_dir_all(data_dir).map_err(&unusable)?;
     let path = data_dir.join(LOCK_FILE);

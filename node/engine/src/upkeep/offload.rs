@@ -77,6 +77,7 @@ impl Engine {
                 Err(_) if hosted.is_deleted.get() => {}
                 Err(Stumble::Tier(error @ TierError::Fenced { .. })) => {
                     hosted.is_fenced.set(true);
+                    self.question_prefix();
                     self.metrics.fenced_partitions.add(1);
                     tracing::error!("{hosted} is no longer offloaded: {error}");
                 }
@@ -131,6 +132,10 @@ impl Engine {
                     totals.take_while(|&total| total <= BATCH_BYTES).count()
                 });
                 let upload = async || -> Result<_, Stumble> {
+                    // A restore finds a partition through the catalog alone.
+                    if hosted.remote.offsets().is_none() {
+                        self.upload_catalog().await.inspect_err(|_| self.tier.count_offload_error())?;
+                    }
                     let segments = self.log.open_sealed(&hosted.local, from, count.max(1)).await?;
                     Ok(hosted.remote.offload(&segments).await?)
                 };

@@ -173,6 +173,7 @@ fn a_bucket_that_never_answers_does_not_keep_a_deleted_topic_on_the_disk() {
     let machine = Machine::new(5);
     machine.run(1, async |rig| {
         let partition = rig.create("orders", 1, &EVICTING).await[0];
+        rig.settled(partition).await;
         machine.store.set_hook(|_| std::future::pending());
         rig.append(partition, 0..25).await;
         rig.settled(partition).await;

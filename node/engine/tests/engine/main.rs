@@ -11,6 +11,7 @@ mod offload_policy;
 mod outages;
 mod pressure;
 mod reads;
+mod restore;
 mod rig;
 mod schemas;
 mod start;

@@ -165,7 +165,7 @@ fn evictions_share_one_request_and_a_quiet_node_makes_none_for_them() {
         pass(5).await;
         machine.store.reset_usage();
         pass(300).await;
-        assert_eq!(machine.store.total_usage().requests, 10, "the owner's check, twice a minute");
+        assert_eq!(machine.store.total_usage().requests, 30, "the owner's check, every ten seconds");
     });
 }
 

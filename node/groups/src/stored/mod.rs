@@ -7,6 +7,7 @@
 //! ```
 //! Integers are big-endian. A crash may keep only the first of a change's writes, so their order matters.
 
+mod clamp;
 mod classic;
 mod consumer;
 
@@ -18,6 +19,7 @@ use firn_engine::{Records, Table};
 use firn_format::{Format, Tag};
 use firn_records::{PartitionId, TopicId};
 
+pub use self::clamp::clamp_offsets;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::group::{Group, Protocol};
@@ -33,7 +35,11 @@ const GROUP: Format = Format { name: "group", magic: *b"FIRNGRUP", version: 1, t
 const MEMBER: Format = Format { name: "group member", magic: *b"FIRNMEMB", version: 1, tags: &[MAIN] };
 const OFFSET: Format = Format { name: "committed offset", magic: *b"FIRNOFFS", version: 1, tags: &[MAIN] };
 
+const SHORT: &str = "its key is cut short";
+
 type Failure = Box<dyn Error>;
+/// The offset, its leader epoch and metadata, and when it was committed and expires.
+type OffsetFields = (i64, i32, String, i64, Option<i64>);
 
 pub(crate) struct Write {
     pub table: Table,
@@ -118,7 +124,6 @@ fn load_record(
     groups: &mut BTreeMap<String, Group>,
     context: &Context,
 ) -> Result<(), Failure> {
-    const SHORT: &str = "its key is cut short";
     match key {
         [b'g', id @ ..] => {
             let reader = GROUP.read(value)?;
@@ -140,15 +145,20 @@ fn load_record(
             group.insert(str::from_utf8(member_id)?.into(), consumer::restore(MEMBER.read(value)?.get(MAIN)?, context));
         }
         [b'o', rest @ ..] => {
-            let (topic, rest) = rest.split_first_chunk().ok_or(SHORT)?;
-            let (index, id) = rest.split_first_chunk().ok_or(SHORT)?;
+            let (partition, id) = split_offset_key(rest)?;
             let (offset, leader_epoch, metadata, commit_ms, expire_ms) = OFFSET.read(value)?.get(MAIN)?;
             let offsets = &mut groups.entry(str::from_utf8(id)?.into()).or_default().offsets;
-            let partition = PartitionId { topic: TopicId(*topic), index: u32::from_be_bytes(*index) };
             offsets.set(partition, Committed { offset, leader_epoch, metadata, commit_ms, expire_ms });
             offsets.unsaved.clear();
         }
         _ => return Err("this firn does not know its kind: use a newer release".into()),
     }
     Ok(())
+}
+
+/// The partition and the group's id, from what follows the `o`.
+fn split_offset_key(key: &[u8]) -> Result<(PartitionId, &[u8]), Failure> {
+    let (topic, rest) = key.split_first_chunk().ok_or(SHORT)?;
+    let (index, id) = rest.split_first_chunk().ok_or(SHORT)?;
+    Ok((PartitionId { topic: TopicId(*topic), index: u32::from_be_bytes(*index) }, id))
 }

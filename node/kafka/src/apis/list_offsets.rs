@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use firn_engine::{Found, Query, ReadError};
+use firn_engine::{Epochs, Found, Query, ReadError};
 use firn_io::{timeout, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::list_offsets::{
@@ -12,7 +12,7 @@ use firn_records::PartitionId;
 
 use super::Api;
 use super::errors::read_error;
-use super::partitions::{check_leader_epoch, find_partition, find_topic, leader_epoch};
+use super::partitions::{check_leader_epoch, find_partition, find_topic};
 use crate::call::Call;
 use crate::close::Close;
 
@@ -32,10 +32,13 @@ impl Api for ListOffsetsRequest {
             if queries.is_empty() {
                 continue;
             }
+            // Until a restore there is one epoch, and no need to ask the shards.
+            let asked = queries.iter().map(|(partition, _)| *partition).filter(|_| call.engine().epoch().0 > 0);
+            let mut histories = call.engine().epochs(asked.collect()).await?.into_iter();
             let outcomes = timeout(patience, call.engine().look_up(queries)).await.transpose()?;
             let mut outcomes = outcomes.into_iter().flatten();
             for (topic, partition) in places {
-                fill(&mut topics[topic].partitions[partition], outcomes.next(), leader_epoch(call.engine()));
+                fill(&mut topics[topic].partitions[partition], outcomes.next(), histories.next().flatten());
             }
         }
         Ok(Some(ListOffsetsResponse { topics, ..Default::default() }))
@@ -92,12 +95,12 @@ fn query(timestamp: i64, version: i16) -> Option<Query> {
 }
 
 /// `outcome` is `None` if the time ran out.
-fn fill(partition: &mut ListedPartition, outcome: Option<Result<Option<Found>, ReadError>>, leader_epoch: i32) {
+fn fill(partition: &mut ListedPartition, outcome: Option<Result<Option<Found>, ReadError>>, epochs: Option<Epochs>) {
     match outcome {
         Some(Ok(Some(found))) => {
             partition.offset = found.offset.0 as i64;
             partition.timestamp = found.timestamp_ms.unwrap_or(-1);
-            partition.leader_epoch = leader_epoch;
+            partition.leader_epoch = epochs.map_or(0, |epochs| epochs.at(found.offset).0 as i32);
         }
         Some(Ok(None)) => {}
         Some(Err(error)) => partition.error_code = read_error(&error, true),

@@ -21,7 +21,9 @@ pub(crate) const PRODUCER_BYTES: usize = REMEMBERED_BATCHES * size_of::<Stored>(
 
 const PRODUCERS: Tag = Tag(1);
 const NAMED: Tag = Tag(2);
-const FORMAT: Format = Format { name: "producer state", magic: *b"FIRNPROD", version: 1, tags: &[PRODUCERS, NAMED] };
+const CUT: Tag = Tag(3);
+const FORMAT: Format =
+    Format { name: "producer state", magic: *b"FIRNPROD", version: 1, tags: &[PRODUCERS, NAMED, CUT] };
 
 #[derive(Clone, Copy, Debug, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 pub(crate) struct Stored {
@@ -56,6 +58,8 @@ struct Last {
 pub(crate) struct Producers {
     by_id: BTreeMap<i64, Producer>,
     by_name: BTreeMap<[u8; 16], Last>,
+    /// The log once lost all that followed this offset, so producers that have not appended since may skip sequences.
+    cut_offset: Offset,
 }
 
 impl Producers {
@@ -72,7 +76,8 @@ impl Producers {
             return Ok(Some(*earlier));
         }
         let expected = known.last().map_or(0, |last| last.last_sequence.checked_add(1).unwrap_or(0));
-        if stamp.first_sequence != expected {
+        let is_ahead = known.is_empty() || stamp.first_sequence.wrapping_sub(expected) & i32::MAX <= i32::MAX / 2;
+        if stamp.first_sequence != expected && !(is_ahead && self.may_skip(producer)) {
             return Err(AppendError::OutOfOrderSequence { sent: stamp.first_sequence, expected });
         }
         Ok(None)
@@ -85,6 +90,14 @@ impl Producers {
         if let Some(sequence) = frame.batch.annex().and_then(|annex| annex.sequence) {
             self.note_named(sequence, frame.append_time_ms());
         }
+    }
+
+    pub fn cut_at(self, cut_offset: Offset) -> Self {
+        Self { cut_offset, ..self }
+    }
+
+    fn may_skip(&self, producer: &Producer) -> bool {
+        producer.batches.last().is_some_and(|last| last.base_offset < self.cut_offset)
     }
 
     pub fn note(&mut self, stamp: &ProducerStamp, base_offset: Offset, append_time_ms: i64) {
@@ -103,9 +116,9 @@ impl Producers {
         producer.batches.push(Stored { first_sequence, last_sequence, base_offset, append_time_ms });
     }
 
-    /// A batch was refused and will be sent again. If its producer is unknown, the next batch must not get in first.
+    /// A batch was refused and will be sent again. Where any sequence would do, the next must not get in first.
     pub fn hold_place(&mut self, stamp: &ProducerStamp, next_offset: Offset, now_ms: i64) {
-        if !self.by_id.contains_key(&stamp.id) {
+        if self.by_id.get(&stamp.id).is_none_or(|producer| self.may_skip(producer)) {
             // No batch has a negative sequence, so this one is never taken for a duplicate.
             let before = ProducerStamp { first_sequence: -1, last_sequence: stamp.first_sequence - 1, ..*stamp };
             self.note(&before, next_offset, now_ms);
@@ -161,11 +174,14 @@ impl Producers {
         if self.count() == 0 {
             return Vec::new();
         }
-        let writer = FORMAT.writer().required(PRODUCERS, &Vec::from_iter(self.by_id.clone()));
-        match self.by_name.is_empty() {
-            true => writer.finish().into(),
-            false => writer.required(NAMED, &Vec::from_iter(self.by_name.clone())).finish().into(),
+        let mut writer = FORMAT.writer().required(PRODUCERS, &Vec::from_iter(self.by_id.clone()));
+        if !self.by_name.is_empty() {
+            writer = writer.required(NAMED, &Vec::from_iter(self.by_name.clone()));
         }
+        if self.by_id.values().any(|producer| self.may_skip(producer)) {
+            writer = writer.optional(CUT, &self.cut_offset.0);
+        }
+        writer.finish().into()
     }
 
     pub fn decode(bytes: Vec<u8>) -> Result<Self, FormatError> {
@@ -175,7 +191,8 @@ impl Producers {
         let reader = FORMAT.read(&Bytes::from(bytes))?;
         let by_id: Vec<(i64, Producer)> = reader.get(PRODUCERS)?;
         let by_name: Vec<([u8; 16], Last)> = reader.find(NAMED)?.unwrap_or_default();
-        Ok(Self { by_id: by_id.into_iter().collect(), by_name: by_name.into_iter().collect() })
+        let cut_offset = Offset(reader.find(CUT)?.unwrap_or(0));
+        Ok(Self { by_id: by_id.into_iter().collect(), by_name: by_name.into_iter().collect(), cut_offset })
     }
 }
 
@@ -203,6 +220,20 @@ mod tests {
         assert_eq!(verdict(&producers, 4, 0), Ok(None));
         assert_eq!(verdict(&producers, 4, 5), Err(AppendError::OutOfOrderSequence { sent: 5, expected: 0 }));
         assert_eq!(verdict(&producers, 2, 6), Err(AppendError::StaleProducerEpoch { sent: 2, current: 3 }));
+    }
+
+    #[test]
+    fn a_producer_whose_last_batches_were_lost_skips_forward_once() {
+        let mut producers = Producers::default();
+        (0..7).for_each(|sequence| producers.note(&stamp(1, 3, sequence), Offset(sequence as u64), 0));
+        let mut producers = Producers::decode(producers.cut_at(Offset(7)).encode()).unwrap();
+        assert_eq!(verdict(&producers, 3, 6), Ok(Some(6)));
+        assert_eq!(verdict(&producers, 3, 0), Err(AppendError::OutOfOrderSequence { sent: 0, expected: 7 }));
+        assert_eq!((verdict(&producers, 3, 50), verdict(&producers, 4, 2)), (Ok(None), Ok(None)));
+        producers.hold_place(&stamp(1, 3, 50), Offset(7), 0);
+        assert_eq!(verdict(&producers, 3, 51), Err(AppendError::OutOfOrderSequence { sent: 51, expected: 50 }));
+        producers.note(&stamp(1, 3, 50), Offset(7), 0);
+        assert_eq!(verdict(&producers, 3, 60), Err(AppendError::OutOfOrderSequence { sent: 60, expected: 51 }));
     }
 
     #[test]

@@ -73,6 +73,18 @@ impl State {
         Self { folder, ..Self::default() }
     }
 
+    /// With no local segment. `offsets` are those that another tier serves.
+    pub fn resumed(
+        folder: String,
+        offsets: Range<Offset>,
+        next_number: SegmentNumber,
+        producers: Vec<u8>,
+    ) -> Result<Self, FormatError> {
+        let Range { start: start_offset, end } = offsets;
+        let producers = Producers::decode(producers)?.cut_at(end);
+        Ok(Self { start_offset, next_offset: end, durable_offset: end, next_number, producers, ..Self::new(folder) })
+    }
+
     pub fn encode(&self) -> Bytes {
         let Self { start_offset, next_offset, next_number, .. } = *self;
         let bounds = StoredBounds { folder: self.folder.clone(), start_offset, next_offset, next_number };

@@ -84,11 +84,14 @@ impl Head {
 
     /// The same contents, as the next commit.
     pub fn successor(&self, attempt: AttemptId, claim: Claim) -> Head {
-        let mut next = Head { sequence: self.sequence + 1, attempt, node: claim.node, ..self.clone() };
-        if self.epoch() != Some(claim.epoch.0) {
-            next.epochs.push((claim.epoch.0, self.end_offset().0));
-        }
-        next
+        let epochs = self.epochs_with(claim.epoch);
+        Head { sequence: self.sequence + 1, attempt, node: claim.node, epochs, ..self.clone() }
+    }
+
+    /// The history once `epoch` has written the head.
+    pub fn epochs_with(&self, epoch: Epoch) -> Vec<(u32, u64)> {
+        let new = (self.epoch() != Some(epoch.0)).then_some((epoch.0, self.end_offset().0));
+        self.epochs.iter().copied().chain(new).collect()
     }
 
     /// Adds segments, and returns the pages that must be stored before this head is.

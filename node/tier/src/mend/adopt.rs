@@ -41,32 +41,52 @@ pub async fn adopt_partition(
 ) -> Result<Adopted, TierError> {
     let place = Place { store, id, folder };
     let (head, version) = place.take_over(claim).await?;
-    let producers = match head.links.last().filter(|last| last.is_segment()) {
-        Some(last) => place.manifest(last.name()).await.and_then(|manifest| manifest.producers(id, folder, keys)),
-        None => Ok(Vec::new()),
-    };
-    let (producers, manifest_fault) = match producers {
-        Err(TierError::Damaged(fault)) => (Vec::new(), Some(fault)),
-        producers => (producers?, None),
-    };
+    let (producers, manifest_fault) = place.last_producers(&head, keys).await?;
     let epochs = head.epochs.iter().map(|&(epoch, start)| (Epoch(epoch), Offset(start))).collect();
     let (offsets, end, next_number) = (head.offsets(), head.end_offset(), head.next_number);
     place.record(disk, directory, head, version).await?;
     Ok(Adopted { offsets, end, next_number, epochs, producers, manifest_fault })
 }
 
+/// Fails where [`adopt_partition`] would for the head or a key. It changes nothing.
+pub async fn check_adoptable(
+    store: &dyn Store,
+    keys: Option<&Keys>,
+    id: PartitionId,
+    folder: &str,
+) -> Result<(), TierError> {
+    let place = Place { store, id, folder };
+    place.last_producers(&place.head_to_adopt().await?.0, keys).await.map(drop)
+}
+
 impl Place<'_> {
+    /// The producer state at the head's end, or nothing and why it is lost.
+    async fn last_producers(self, head: &Head, keys: Option<&Keys>) -> Result<(Vec<u8>, Option<String>), TierError> {
+        let Some(last) = head.links.last().filter(|last| last.is_segment()) else { return Ok(Default::default()) };
+        match self.manifest(last.name()).await.and_then(|manifest| manifest.producers(self.id, self.folder, keys)) {
+            Err(TierError::Damaged(fault)) => Ok((Vec::new(), Some(fault))),
+            producers => Ok((producers?, None)),
+        }
+    }
+
+    async fn head_to_adopt(self) -> Result<(Head, Option<Version>), TierError> {
+        let found = |(head, version)| (head, Some(version));
+        if let Some(head) = self.head().await? {
+            return Ok(found(head));
+        }
+        match self.first_head().await {
+            // The old node may have committed since the first look.
+            Err(error @ TierError::Damaged(_)) => self.head().await?.map(found).ok_or(error),
+            head => Ok((head?, None)),
+        }
+    }
+
     async fn take_over(self, claim: Claim) -> Result<(Head, Version), TierError> {
         let mut tries = 0;
         loop {
-            let (old, version) = match self.head().await? {
-                Some((head, version)) if head.writer() == Some(claim) => return Ok((head, version)),
-                Some((head, version)) => (head, Some(version)),
-                None => match self.first_head().await {
-                    // The old node has committed since the first look.
-                    Err(TierError::Damaged(_)) if self.head().await?.is_some() => continue,
-                    head => (head?, None),
-                },
+            let (old, version) = match self.head_to_adopt().await? {
+                (head, Some(version)) if head.writer() == Some(claim) => return Ok((head, version)),
+                found => found,
             };
             self.require_replaceable(&old, claim)?;
             let head = old.successor(AttemptId(random_id()), claim);

@@ -3,4 +3,4 @@
 mod adopt;
 mod place;
 
-pub use self::adopt::{Adopted, adopt_partition};
+pub use self::adopt::{Adopted, adopt_partition, check_adoptable};

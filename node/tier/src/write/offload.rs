@@ -15,7 +15,7 @@ impl RemoteLog {
     /// Uploads consecutive segments and commits them with one swap. Those that the head holds already, or has expired,
     /// are skipped. The first of the rest must start at the head's end, unless the head holds no segment.
     pub async fn offload(&self, segments: &[SealedSegment]) -> Result<(), TierError> {
-        self.try_offload(segments).await.inspect_err(|_| self.tier.metrics.offload_errors.increment())
+        self.try_offload(segments).await.inspect_err(|_| self.tier.count_offload_error())
     }
 
     async fn try_offload(&self, segments: &[SealedSegment]) -> Result<(), TierError> {

@@ -1,0 +1,99 @@
+//! `firn restore`: makes a data directory from a bucket alone.
+
+use std::path::PathBuf;
+
+use firn_check::{Restore, RestoreError, Restored, RestoredTopic};
+use firn_engine::lock_data_dir;
+use serde_json::{Value, json};
+
+use crate::config::ConfigFlags;
+use crate::failure::Failure;
+use crate::report::{print, table};
+use crate::wiring::offline::{Offline, absolute, locate_bucket, on_shard};
+use crate::wiring::{create_data_dir, describe_node};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 restored, 1 the bucket is damaged, 2 wrong usage or could not run.")]
+pub struct RestoreFlags {
+    /// The new node's data directory: empty, or left by a restore that was cut short
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The old node's bucket, which the new one takes over [default: s3BucketName]
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
+    let (offline, data_dir) = (Offline::load(&flags.config)?, absolute(&flags.data_dir)?);
+    let remote = locate_bucket(&offline.config, flags.remote.as_deref(), None)?;
+    let store = offline.open_store(&remote)?;
+    create_data_dir(&data_dir)?;
+    let _lock = lock_data_dir(&data_dir).map_err(Failure::cannot_run)?;
+    let outcome = on_shard(async move |disk| {
+        let settings = &offline.config.node;
+        let restore = Restore {
+            disk: &disk,
+            data_dir: &data_dir,
+            store: &*store,
+            keys: offline.keys.as_ref(),
+            remote: &remote.to_string(),
+            description: &describe_node(&data_dir),
+            catalog_settings: &settings.catalog,
+            topic_defaults: &settings.topic_defaults,
+            allows_unfenced: settings.tier.allows_unfenced,
+            clamp_offsets: firn_groups::clamp_offsets,
+            clamp_cursors: firn_subscriptions::clamp_cursors,
+        };
+        restore.run().await
+    })?;
+    let restored = outcome.map_err(|error| match error {
+        RestoreError::Damaged(_) => Failure::failed(error),
+        _ => Failure::cannot_run(error),
+    })?;
+    print(&summary(&restored), flags.json.then(|| to_json(&restored)))
+}
+
+fn not_tiered(restored: &Restored) -> Vec<&str> {
+    restored.topics.iter().filter(|topic| !topic.is_tiered).map(|topic| topic.name.as_str()).collect()
+}
+
+fn summary(restored: &Restored) -> String {
+    let rows = restored.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().enumerate().map(|(index, offsets)| {
+            [topic.name.clone(), index.to_string(), offsets.start.to_string(), offsets.end.to_string()]
+        })
+    });
+    let mut text = format!("{}\n", table(["topic", "partition", "start", "end"], 1, rows));
+    let not_tiered = not_tiered(restored);
+    if !not_tiered.is_empty() {
+        text += &format!("Not tiered, so their records are lost: {}\n", not_tiered.join(", "));
+    }
+    for warning in &restored.warnings {
+        text += &format!("Warning: {}\n", warning.replace(char::is_control, " "));
+    }
+    let epoch = restored.epoch.0;
+    text + &format!(
+        "Restored at epoch {epoch}. Start the node with `firn serve` and the same --data-dir and --remote.\n"
+    )
+}
+
+fn to_json(restored: &Restored) -> Value {
+    let topic = |topic: &RestoredTopic| {
+        let partitions = topic.partitions.iter().enumerate().map(|(index, offsets)| {
+            json!({ "partition": index, "start_offset": offsets.start.0, "end_offset": offsets.end.0 })
+        });
+        let partitions = Vec::from_iter(partitions);
+        json!({ "name": topic.name, "id": topic.id.to_string(), "tiered": topic.is_tiered, "partitions": partitions })
+    };
+    json!({
+        "epoch": restored.epoch.0,
+        "topics": Vec::from_iter(restored.topics.iter().map(topic)),
+        "not_tiered": not_tiered(restored),
+        "warnings": restored.warnings,
+    })
+}
