@@ -75,7 +75,7 @@ pub struct Disk {
 
 #[derive(Clone)]
 enum Backend {
-    Real(Rc<RealDisk>),
+    Real(RealDisk),
     Sim(SimDisk),
 }
 
@@ -92,7 +92,7 @@ macro_rules! call {
 
 impl Disk {
     pub fn real(limits: GateLimits) -> Self {
-        Self { backend: Backend::Real(Rc::default()), gate: Rc::new(Gate::new(limits)) }
+        Self { backend: Backend::Real(RealDisk), gate: Rc::new(Gate::new(limits)) }
     }
 
     pub(crate) fn simulated(disk: SimDisk) -> Self {

@@ -1,18 +1,19 @@
 //! Names and directories on the real disk. What io_uring does not do for us runs on a helper thread.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs;
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::task::{Poll, Waker};
 
 use glommio::GlommioError;
 use glommio::io::{DmaFile, OpenOptions};
 
 use super::{Entry, Mode, Space};
 use crate::helpers::blocking_call;
-use crate::signal::Signal;
 
 /// The error of the system call, without the executor's wrapping.
 pub(super) fn plain(error: GlommioError<()>) -> io::Error {
@@ -22,39 +23,49 @@ pub(super) fn plain(error: GlommioError<()>) -> io::Error {
     }
 }
 
-/// glommio looks a path up again after opening it, and panics if it has gone. So calls on overlapping paths take turns.
-#[derive(Default)]
-pub(super) struct RealDisk {
-    busy: RefCell<BTreeSet<PathBuf>>,
-    freed: Signal,
+#[derive(Clone, Copy)]
+pub(super) struct RealDisk;
+
+/// glommio looks a path up again after opening it, and panics if it has gone. So calls on overlapping paths take turns,
+/// on all shards: a check opens files that other shards remove.
+static TURNS: Mutex<Turns> = Mutex::new(Turns { busy: BTreeSet::new(), waiting: Vec::new() });
+
+struct Turns {
+    busy: BTreeSet<PathBuf>,
+    waiting: Vec<Waker>,
 }
 
-struct Turn<'a> {
-    disk: &'a RealDisk,
-    path: &'a Path,
+struct Turn<'a>(&'a Path);
+
+impl<'a> Turn<'a> {
+    async fn take(path: &'a Path) -> Self {
+        poll_fn(|context| {
+            let Turns { busy, waiting } = &mut *TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+            let below = busy.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+            if below || path.ancestors().any(|above| busy.contains(above)) {
+                waiting.push(context.waker().clone());
+                return Poll::Pending;
+            }
+            busy.insert(path.to_owned());
+            Poll::Ready(Self(path))
+        })
+        .await
+    }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.disk.busy.borrow_mut().remove(self.path);
-        self.disk.freed.notify();
+        let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.busy.remove(self.0);
+        let waiting = std::mem::take(&mut turns.waiting);
+        drop(turns);
+        waiting.into_iter().for_each(Waker::wake);
     }
 }
 
 impl RealDisk {
-    async fn turn<'a>(&'a self, path: &'a Path) -> Turn<'a> {
-        let is_free = || {
-            let busy = self.busy.borrow();
-            let below = busy.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
-            !below && !path.ancestors().any(|above| busy.contains(above))
-        };
-        self.freed.until(is_free).await;
-        self.busy.borrow_mut().insert(path.to_owned());
-        Turn { disk: self, path }
-    }
-
     pub async fn open(&self, path: &Path, mode: Mode) -> io::Result<DmaFile> {
-        let _turn = self.turn(path).await;
+        let _turn = Turn::take(path).await;
         let writes = mode != Mode::Read;
         let flags = if mode == Mode::Durable { libc::O_DSYNC } else { 0 };
         let mut options = OpenOptions::new();
@@ -98,18 +109,18 @@ impl RealDisk {
     }
 
     pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let _turn = self.turn(from).await;
+        let _turn = Turn::take(from).await;
         let to = to.to_owned();
         on_helper(from, move |from| fs::rename(from, to)).await
     }
 
     pub async fn remove(&self, path: &Path) -> io::Result<()> {
-        let _turn = self.turn(path).await;
+        let _turn = Turn::take(path).await;
         on_helper(path, |path| fs::remove_file(path)).await
     }
 
     pub async fn remove_tree(&self, path: &Path) -> io::Result<()> {
-        let _turn = self.turn(path).await;
+        let _turn = Turn::take(path).await;
         on_helper(path, |path| fs::remove_dir_all(path)).await
     }
 
