@@ -6,6 +6,7 @@ use firn_records::PartitionId;
 use firn_tier::{PrefixError, check_prefix};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::local::{check_local, check_local_folders, check_state, report_damage};
 use crate::{CheckError, Checker, Finding, Report, Subject, Tier};
 
 /// A shallow check of a partition is a few round trips, and a deep one keeps many in flight by itself.
@@ -15,6 +16,13 @@ const DEEP_PARTITIONS_AT_ONCE: usize = 4;
 impl<S: Subject> Checker<S> {
     /// Checks all that is in scope, and takes the report. What fails in part is in the report, as unchecked.
     pub async fn run(&self) -> Result<Report, CheckError> {
+        if let damage @ [_, ..] = self.subject.damage() {
+            for each in damage {
+                report_damage(self, each).await?;
+            }
+            self.unchecked("topics and segments", "only sound journals can say which there should be");
+            return Ok(self.report.take());
+        }
         let catalog = self.subject.catalog().await?;
         let topics = self.scope.topics(&catalog)?;
         self.count(|tally| tally.partitions_in_scope = topics.iter().map(|it| u64::from(it.partitions)).sum());
@@ -28,6 +36,9 @@ impl<S: Subject> Checker<S> {
             Ok::<_, CheckError>(())
         };
         stream::iter(partitions).map(Ok).try_for_each_concurrent(self.partitions_at_once(), check).await?;
+        if self.scope.has_tier(Tier::Local) {
+            self.go_on("the rest of the data directory", check_local_folders(self).await)?;
+        }
 
         let mut report = self.report.take();
         report.findings.sort_by(|one, other| order(one).cmp(&order(other)));
@@ -41,10 +52,16 @@ impl<S: Subject> Checker<S> {
     }
 
     async fn check_partition(&self, name: &str, id: PartitionId, _has_bucket: bool) -> Result<(), CheckError> {
-        let _view = match self.subject.view(id).await {
+        let view = match self.subject.view(id).await {
             Ok(Some(view)) => view,
             outcome => return self.go_on(name, outcome.map(drop)),
         };
+        if self.scope.has_tier(Tier::Local) || view.remote.is_none() {
+            self.go_on(name, check_state(self, &view).await)?;
+        }
+        if self.scope.has_tier(Tier::Local) {
+            self.go_on(name, check_local(self, &view).await)?;
+        }
         Ok(())
     }
 

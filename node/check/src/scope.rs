@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use firn_catalog::{Catalog, Topic, TopicPath, check_topic_name};
+use firn_io::wall_ms;
 
 use crate::{CheckError, Tier};
 
@@ -71,6 +72,11 @@ impl Scope {
         let path = TopicPath::of(name);
         let fits = |only: &Option<String>, it: &str| only.as_ref().is_none_or(|only| only == it);
         fits(&self.tenant, &path.tenant) && fits(&self.namespace, &path.namespace) && fits(&self.topic, name)
+    }
+
+    /// The clock that gave `modified_ms` may be ahead of this one.
+    pub(crate) fn is_past_grace(&self, modified_ms: i64) -> bool {
+        u128::try_from(wall_ms().saturating_sub(modified_ms)).unwrap_or(0) >= self.grace.as_millis()
     }
 
     /// Whether it includes what belongs to no topic.

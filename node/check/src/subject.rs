@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use firn_catalog::{Catalog, Topic};
-use firn_log::LocalView;
+use firn_log::{Damage, LocalView};
 use firn_records::PartitionId;
 use firn_tier::RemoteView;
 
@@ -26,6 +26,11 @@ pub trait Subject {
 
     /// `None` once the partition is gone.
     fn view(&self, id: PartitionId) -> impl Future<Output = Result<Option<View>, CheckError>>;
+
+    /// What keeps a stopped node from starting. If there is any, its other answers may lack topics and segments.
+    fn damage(&self) -> &[Damage] {
+        &[]
+    }
 
     /// Told of each finding at once, as a check may go on for days.
     fn hear_of(&self, _finding: &Finding) {}

@@ -38,7 +38,7 @@ impl JournalId {
         Self(u128::from_le_bytes(firn_io::random_id()) as u64)
     }
 
-    fn path(self, directory: &Path, generation: u64) -> PathBuf {
+    pub fn path(self, directory: &Path, generation: u64) -> PathBuf {
         directory.join(format!("{self}-{generation:010}.journal"))
     }
 
