@@ -3,6 +3,7 @@
 //! A check changes nothing, and runs on a shard. This crate knows nothing of wire formats or of how consumers are stored.
 
 mod advice;
+mod bucket_only;
 mod checker;
 mod error;
 mod finding;
@@ -10,6 +11,7 @@ mod identity;
 mod local;
 mod pace;
 mod readers;
+mod remote;
 mod restore;
 mod run;
 mod scope;
@@ -17,6 +19,7 @@ mod stopped;
 mod subject;
 
 pub use advice::Advice;
+pub use bucket_only::BucketOnly;
 pub use checker::Checker;
 pub use error::CheckError;
 pub use finding::{Finding, Kind, Omitted, Part, Reader, Report, Tally, Tier};

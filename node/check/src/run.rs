@@ -7,6 +7,7 @@ use firn_tier::{PrefixError, check_prefix};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::local::{check_local, check_local_folders, check_state, report_damage};
+use crate::remote::{check_bucket, check_page_copies, check_remote};
 use crate::{CheckError, Checker, Finding, Report, Subject, Tier};
 
 /// A shallow check of a partition is a few round trips, and a deep one keeps many in flight by itself.
@@ -39,6 +40,9 @@ impl<S: Subject> Checker<S> {
         if self.scope.has_tier(Tier::Local) {
             self.go_on("the rest of the data directory", check_local_folders(self).await)?;
         }
+        if has_bucket {
+            self.go_on("the rest of the bucket", check_bucket(self).await)?;
+        }
 
         let mut report = self.report.take();
         report.findings.sort_by(|one, other| order(one).cmp(&order(other)));
@@ -51,7 +55,7 @@ impl<S: Subject> Checker<S> {
         if self.scope.is_deep { DEEP_PARTITIONS_AT_ONCE } else { SHALLOW_PARTITIONS_AT_ONCE }
     }
 
-    async fn check_partition(&self, name: &str, id: PartitionId, _has_bucket: bool) -> Result<(), CheckError> {
+    async fn check_partition(&self, name: &str, id: PartitionId, has_bucket: bool) -> Result<(), CheckError> {
         let view = match self.subject.view(id).await {
             Ok(Some(view)) => view,
             outcome => return self.go_on(name, outcome.map(drop)),
@@ -61,6 +65,10 @@ impl<S: Subject> Checker<S> {
         }
         if self.scope.has_tier(Tier::Local) {
             self.go_on(name, check_local(self, &view).await)?;
+            self.go_on(name, check_page_copies(self, &view).await)?;
+        }
+        if has_bucket {
+            self.go_on(name, check_remote(self, &view).await)?;
         }
         Ok(())
     }

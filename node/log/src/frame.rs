@@ -62,6 +62,11 @@ impl Frame {
         self.batch.append_time_ms()
     }
 
+    /// Covers all of the frame.
+    pub fn checksum(&self) -> u32 {
+        self.checksum
+    }
+
     pub fn size_bytes(&self) -> usize {
         FRAME_HEADER_BYTES + self.batch.stored_bytes()
     }

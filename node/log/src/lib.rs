@@ -32,7 +32,7 @@ mod view;
 mod write_behind;
 
 pub use append::{AppendOptions, Appended};
-pub use audit::{LocalFrames, LocalShape};
+pub use audit::{LocalFrames, LocalShape, sift};
 pub use compaction::{Cleanliness, PassError, PassOptions, PassReport};
 pub use error::{AppendError, Damage, ReadError, RecoveryError};
 pub use frame::{FRAME_HEADER_BYTES, Frame, FrameError, Gathered, Verified};

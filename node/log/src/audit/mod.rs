@@ -1,6 +1,7 @@
 //! Reads a segment's files for a check or a repair: past every cache, and past damage.
 
 mod scanner;
+mod sift;
 
 use std::collections::VecDeque;
 use std::mem::take;
@@ -11,6 +12,7 @@ use firn_records::PartitionId;
 use futures_util::future::join;
 
 use self::scanner::Scanner;
+pub use self::sift::sift;
 use crate::segment::{HEADER_BYTES, IndexFile};
 use crate::{LocalSegment, LocalView, Stretch};
 

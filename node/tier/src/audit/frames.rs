@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use firn_io::off_shard;
-use firn_log::{Frame, Stretch};
+use firn_log::{Frame, Stretch, sift};
 use firn_records::Offset;
 use firn_store::Store;
 use futures_util::future::LocalBoxFuture;
@@ -30,9 +30,18 @@ struct Run {
     memory_bytes: usize,
 }
 
+/// What has come of one chunk.
+struct Piece {
+    offsets: Range<Offset>,
+    frames: Vec<Frame>,
+    /// If there is any, `frames` are those that it has spared.
+    damage: Option<String>,
+}
+
 struct Opened {
-    stretches: Vec<Stretch>,
-    flaw: Option<Flaw>,
+    pieces: Vec<Piece>,
+    has_wrong_header: bool,
+    shortage: Option<Flaw>,
     memory_bytes: usize,
     read_bytes: u64,
 }
@@ -50,6 +59,7 @@ pub struct RemoteFrames<'a> {
     ready: VecDeque<Stretch>,
     index_flaw: Option<Flaw>,
     has_index: bool,
+    has_wrong_header: bool,
     data_flaw: Option<Flaw>,
 }
 
@@ -87,6 +97,7 @@ impl<'a> RemoteFrames<'a> {
             ready,
             index_flaw,
             has_index,
+            has_wrong_header: false,
             data_flaw: None,
         })
     }
@@ -101,8 +112,10 @@ impl<'a> RemoteFrames<'a> {
             let Some(opened) = self.flights.next().await.transpose()? else { break };
             self.flying_bytes -= opened.memory_bytes;
             self.read_bytes += opened.read_bytes;
-            self.data_flaw = self.data_flaw.take().or(opened.flaw);
-            self.ready = opened.stretches.into();
+            self.has_wrong_header |= opened.has_wrong_header;
+            let header = || Flaw::Damaged("its header is damaged, or is another segment's".into());
+            self.data_flaw = self.data_flaw.take().or(opened.shortage).or_else(|| opened.has_wrong_header.then(header));
+            opened.pieces.into_iter().for_each(|piece| self.accept(piece));
         }
         Ok(self.ready.pop_front())
     }
@@ -125,6 +138,36 @@ impl<'a> RemoteFrames<'a> {
     /// The first thing wrong with as much of the `.log` object as has been read. A flaw in its header loses nothing.
     pub fn data_flaw(&self) -> Option<&Flaw> {
         self.data_flaw.as_ref()
+    }
+
+    fn accept(&mut self, Piece { mut offsets, frames, damage }: Piece) {
+        let Some(reason) = damage else { return self.keep(offsets, frames) };
+        // Another segment's object may have sound frames with these very offsets.
+        for frame in if self.has_wrong_header { Vec::new() } else { frames } {
+            self.lose(offsets.start..frame.batch.base_offset(), &reason);
+            offsets.start = frame.batch.end_offset();
+            self.keep(frame.batch.base_offset()..offsets.start, vec![frame]);
+        }
+        self.lose(offsets, &reason);
+        self.data_flaw.get_or_insert(Flaw::Damaged(reason));
+    }
+
+    fn keep(&mut self, more: Range<Offset>, more_frames: Vec<Frame>) {
+        match self.ready.back_mut() {
+            Some(Stretch::Sound { offsets, frames }) => {
+                offsets.end = more.end;
+                frames.extend(more_frames);
+            }
+            _ => self.ready.push_back(Stretch::Sound { offsets: more, frames: more_frames }),
+        }
+    }
+
+    fn lose(&mut self, more: Range<Offset>, reason: &str) {
+        match self.ready.back_mut() {
+            _ if more.is_empty() => {}
+            Some(Stretch::Lost { offsets, .. }) => offsets.end = more.end,
+            _ => self.ready.push_back(Stretch::Lost { offsets: more, reason: reason.to_owned() }),
+        }
     }
 
     /// `None` if the window has no room for it.
@@ -161,46 +204,27 @@ impl Run {
 
     /// `bytes` are the object's from `start` on. If they are too few, `shortage` says why.
     fn open(self, bytes: &Bytes, start: u64, shortage: Option<Flaw>, data_key: Option<&DataKey>) -> Opened {
-        let mut opened = Opened {
-            stretches: Vec::new(),
-            flaw: shortage.clone(),
+        let open = |chunk: &Chunk| {
+            let place = |position: u64| bytes.len().min((position - start) as usize);
+            let stored = bytes.slice(place(chunk.position)..place(chunk.positions().end));
+            let outcome = match &shortage {
+                Some(flaw) if stored.len() < chunk.stored_bytes as usize => Err(flaw.to_string()),
+                _ => chunk.open(stored.clone(), data_key),
+            };
+            let (frames, damage) = match outcome {
+                Ok(verified) => (verified.frames, None),
+                // Each frame has a checksum of its own, which proves nothing where encryption is expected.
+                Err(reason) if chunk.is_plain() && data_key.is_none() => (sift(stored, chunk.offsets()), Some(reason)),
+                Err(reason) => (Vec::new(), Some(reason)),
+            };
+            Piece { offsets: chunk.offsets(), frames, damage }
+        };
+        Opened {
+            pieces: self.chunks.iter().map(open).collect(),
+            has_wrong_header: self.header.is_some_and(|header| !bytes.starts_with(&header)),
+            shortage,
             memory_bytes: self.memory_bytes,
             read_bytes: bytes.len() as u64,
-        };
-        if self.header.is_some_and(|header| !bytes.starts_with(&header)) {
-            opened.flaw.get_or_insert(Flaw::Damaged("its header is damaged, or is another segment's".into()));
-        }
-        for chunk in self.chunks {
-            let place = (chunk.position - start) as usize..(chunk.positions().end - start) as usize;
-            let outcome = match &shortage {
-                Some(flaw) if place.end > bytes.len() => Err(flaw.to_string()),
-                _ => chunk.open(bytes.slice(place), data_key),
-            };
-            match outcome {
-                Ok(verified) => opened.keep(chunk.offsets(), verified.frames),
-                Err(reason) => opened.lose(chunk.offsets(), reason),
-            }
-        }
-        opened
-    }
-}
-
-impl Opened {
-    fn keep(&mut self, more: Range<Offset>, more_frames: Vec<Frame>) {
-        match self.stretches.last_mut() {
-            Some(Stretch::Sound { offsets, frames }) => {
-                offsets.end = more.end;
-                frames.extend(more_frames);
-            }
-            _ => self.stretches.push(Stretch::Sound { offsets: more, frames: more_frames }),
-        }
-    }
-
-    fn lose(&mut self, more: Range<Offset>, reason: String) {
-        self.flaw.get_or_insert_with(|| Flaw::Damaged(reason.clone()));
-        match self.stretches.last_mut() {
-            Some(Stretch::Lost { offsets, .. }) => offsets.end = more.end,
-            _ => self.stretches.push(Stretch::Lost { offsets: more, reason }),
         }
     }
 }

@@ -129,6 +129,11 @@ impl Chunk {
         }
     }
 
+    /// Whether its frames lie in the object as they are.
+    pub fn is_plain(&self) -> bool {
+        (self.codec, self.key) == (PLAIN, PLAIN)
+    }
+
     pub fn offsets(&self) -> Range<Offset> {
         self.base_offset..self.end_offset
     }

@@ -73,7 +73,7 @@ fn a_segment_is_read_without_its_index_but_not_without_the_manifests_copy_too() 
 }
 
 #[test]
-fn damage_loses_no_more_than_the_chunks_that_it_touches() {
+fn damage_loses_only_its_frame_or_if_that_is_packed_its_chunk() {
     for is_packed in [false, true] {
         let (rig, view) = offloaded(is_packed);
         let data = key(&view, Object::Data);
@@ -81,10 +81,13 @@ fn damage_loses_no_more_than_the_chunks_that_it_touches() {
         assert!(matches!(read(&rig, &view), Ok((lost, Some(Flaw::Damaged(_)), None)) if lost.is_empty()));
 
         let size_bytes = rig.store.peek(&data).unwrap().len();
-        rig.store.damage(&data, |bytes| bytes[size_bytes / 2 + 10] ^= 1);
-        rig.store.damage(&data, |bytes| bytes.truncate(size_bytes - 1));
+        rig.store.damage(&data, |bytes| bytes[size_bytes * 9 / 20] ^= 1);
+        assert_eq!(read(&rig, &view).unwrap().0, [(16, 24)], "the object may be another segment's");
+        rig.store.damage(&data, |bytes| bytes[20] ^= 1);
+        rig.store.damage(&data, |bytes| bytes.truncate(size_bytes - if is_packed { 1 } else { 5000 }));
         let (lost, ..) = read(&rig, &view).unwrap();
-        assert!(matches!(lost[..], [(16.., ..=24), (32.., 40)]), "{lost:?}");
+        let sizes = Vec::from_iter(lost.iter().map(|(start, end)| end - start));
+        assert_eq!(sizes, [if is_packed { 4 * STEP } else { STEP }; 2], "{lost:?}");
 
         rig.store.remove(&data);
         assert_eq!(read(&rig, &view), Ok((vec![(0, 40)], Some(Flaw::Missing), None)));
