@@ -8,6 +8,7 @@ use crate::check::{CheckFlags, check};
 use crate::demo::{DemoFlags, demo};
 use crate::drain::{DrainFlags, drain};
 use crate::failure::Failure;
+use crate::inspect::{InspectFlags, inspect};
 use crate::keys::{KeysFlags, keys};
 use crate::process;
 use crate::restore::{RestoreFlags, restore};
@@ -41,6 +42,8 @@ enum Command {
     Check(CheckFlags),
     /// Make a new data directory from a lost node's bucket, and take the bucket over
     Restore(RestoreFlags),
+    /// Print a file of a data directory, or an object of a bucket, in readable form
+    Inspect(InspectFlags),
     /// Make, rotate and list the keys that encrypt the bucket
     Keys(KeysFlags),
     /// Report how this host suits the node, tune it, or measure its disk
@@ -59,6 +62,7 @@ impl CommandLine {
             Command::Drain(flags) => drain(flags),
             Command::Check(flags) => check(flags),
             Command::Restore(flags) => restore(flags),
+            Command::Inspect(flags) => inspect(flags),
             Command::Keys(flags) => keys(flags),
             Command::Tune(flags) => return tune(flags).unwrap_or_else(Failure::report),
         };

@@ -8,6 +8,7 @@ mod config;
 mod demo;
 mod drain;
 mod failure;
+mod inspect;
 mod keys;
 mod process;
 mod report;

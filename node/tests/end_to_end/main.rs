@@ -6,6 +6,7 @@ mod crashes;
 mod demo;
 mod disk_space;
 mod drain;
+mod inspect;
 mod keys;
 mod lifecycle;
 mod pulsar_admin;

@@ -13,6 +13,7 @@ mod pressure;
 mod reads;
 mod restore;
 mod rig;
+mod salvage;
 mod schemas;
 mod start;
 mod tiering;

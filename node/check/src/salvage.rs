@@ -1,0 +1,146 @@
+//! The repair of damaged journals: the log's salvage, completed from the bucket's metadata and the topics' folders.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use firn_catalog::{Catalog, CatalogSettings, TABLE, Topic, TopicSettings, decode_table, producer_ids_record};
+use firn_io::Disk;
+use firn_log::{Damage, Loss, Offloaded, Records, RecoveryError, Salvage, TOPICS_FOLDER, plan_salvage};
+use firn_records::{Epoch, PartitionId, TopicId};
+use firn_store::Store;
+use firn_tier::{Keys, RemoteView, TierError, get_metadata};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::CheckError;
+use crate::restore::metadata_objects;
+
+const CONCURRENT_HEADS: usize = 16;
+/// Far more than lost commits can have handed out.
+const PRODUCER_IDS_PASSED_OVER: i64 = 1 << 24;
+
+/// A stopped node, whose lock the caller holds, and the prefix that is known to be its own.
+#[derive(Clone, Copy)]
+pub struct JournalSources<'a> {
+    pub disk: &'a Disk,
+    pub data_dir: &'a Path,
+    pub store: &'a dyn Store,
+    pub keys: Option<&'a Keys>,
+    pub catalog_settings: &'a CatalogSettings,
+    pub topic_defaults: &'a TopicSettings,
+}
+
+pub struct JournalRepair {
+    pub damage: Vec<Damage>,
+    /// Each with its topic's name.
+    pub losses: Vec<(String, Loss)>,
+    /// Topics that neither the journals nor the bucket's catalog have. They come back without their settings.
+    pub recreated: Vec<String>,
+    salvage: Salvage,
+}
+
+impl JournalSources<'_> {
+    /// Reads only. `None` if the journals are sound. The bucket is asked only if commits are lost.
+    pub async fn plan(self) -> Result<Option<JournalRepair>, CheckError> {
+        let mut salvage = match plan_salvage(self.disk, self.data_dir).await {
+            Ok(Some(salvage)) => salvage,
+            Ok(None) => return Ok(None),
+            Err(RecoveryError::Disk(error)) => return Err(error.into()),
+            Err(RecoveryError::Damaged(Damage { path, reason, .. })) => {
+                return Err(CheckError::Refused(format!("cannot salvage {}: {reason}", path.display())));
+            }
+        };
+        self.take_bucket_copies(&mut salvage).await?;
+        let recreated = if salvage.is_in_doubt(TABLE) { self.complete_catalog(&mut salvage)? } else { Vec::new() };
+        let (catalog, _) = self.load(&salvage.records(TABLE))?;
+        let topic_of = |id: PartitionId| catalog.topic_by_id(id.topic).filter(|topic| id.index < topic.partitions);
+        salvage.partitions().into_keys().filter(|id| topic_of(*id).is_none()).for_each(|id| salvage.forget(id));
+
+        let all = catalog.topics().flat_map(|topic| topic.partition_ids().map(|id| (id, id.folder(&topic.name))));
+        let doubtful = Vec::from_iter(all.filter(|(id, _)| salvage.may_have_lost(*id)));
+        let offloaded = stream::iter(&doubtful).map(|(id, folder)| self.offloaded(*id, folder));
+        let offloaded: Vec<_> = offloaded.buffered(CONCURRENT_HEADS).try_collect().await?;
+        doubtful.into_iter().zip(offloaded).for_each(|((id, folder), it)| salvage.confirm(id, folder, it));
+
+        let losses = salvage.losses().into_iter().filter_map(|loss| Some((topic_of(loss.id)?.name.clone(), loss)));
+        Ok(Some(JournalRepair { damage: salvage.damage().to_vec(), losses: losses.collect(), recreated, salvage }))
+    }
+
+    fn load(self, records: &Records) -> Result<(Catalog, i64), CheckError> {
+        Catalog::load(records, self.catalog_settings.clone(), self.topic_defaults.clone())
+            .map_err(|reason| CheckError::Refused(format!("cannot read the catalog: {reason}")))
+    }
+
+    /// The bucket's copies are at most seconds old, so they are likelier to have a lost change than to undo a kept one.
+    async fn take_bucket_copies(self, salvage: &mut Salvage) -> Result<(), CheckError> {
+        let (own, _) = self.load(&salvage.records(TABLE))?;
+        let deleted = BTreeSet::from_iter(own.deleted().values().map(|topic| topic.record_key()));
+        for (name, table) in metadata_objects() {
+            if !salvage.is_in_doubt(table) {
+                continue;
+            }
+            let body = match get_metadata(self.store, self.keys, &name).await {
+                Err(TierError::Damaged(_)) => None,
+                body => body?,
+            };
+            let records = body.and_then(|body| decode_table(&body).ok()).unwrap_or_default();
+            for (key, value) in records.into_iter().filter(|(key, _)| table != TABLE || !deleted.contains(key)) {
+                salvage.offer(table, key, value);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every partition that is left a topic, and every name one topic. Returns the names of those that it made.
+    fn complete_catalog(self, salvage: &mut Salvage) -> Result<Vec<String>, CheckError> {
+        let (catalog, next_producer_id) = self.load(&salvage.records(TABLE))?;
+        let mut topics = BTreeMap::from_iter(catalog.topics_by_id().map(|topic| (topic.id, Topic::clone(topic))));
+        let sound = salvage.sound_partitions().iter().map(|(id, folder)| (*id, Some(folder.clone())));
+        let mut recreated = Vec::new();
+        for (id, folder) in sound.chain(salvage.partitions()).filter(|it| !catalog.deleted().contains_key(&it.0.topic))
+        {
+            let topic = topics.entry(id.topic).or_insert_with(|| {
+                let named = folder.as_deref().and_then(|folder| TopicId::of_folder(folder.split('/').next()?));
+                let name = named.map_or_else(|| format!("salvaged-{}", id.topic), |(name, _)| name.to_owned());
+                recreated.push(name.clone());
+                catalog.salvaged_topic(name, id.topic)
+            });
+            topic.partitions = topic.partitions.max(id.index.saturating_add(1));
+        }
+        // Of two with one name the earlier was deleted. It is only left out, so its files are there to be looked at.
+        let mut topics = Vec::from_iter(topics.into_values());
+        let sound = BTreeSet::from_iter(salvage.sound_partitions().keys().map(|id| id.topic));
+        topics.sort_by_key(|topic| (sound.contains(&topic.id), topic.first_ordinal));
+        let mut names = BTreeSet::new();
+        for mut topic in topics.into_iter().rev() {
+            topic.is_deleted = !names.insert(topic.name.clone());
+            let (key, value): (Bytes, Bytes) = topic.record();
+            salvage.put(TABLE, key, (!topic.is_deleted || sound.contains(&topic.id)).then_some(value));
+        }
+        let (key, value) = producer_ids_record(next_producer_id.saturating_add(PRODUCER_IDS_PASSED_OVER));
+        salvage.put(TABLE, key, Some(value));
+        Ok(recreated)
+    }
+
+    async fn offloaded(self, id: PartitionId, folder: &str) -> Result<Option<Offloaded>, CheckError> {
+        let directory = self.data_dir.join(TOPICS_FOLDER).join(folder);
+        if let Ok(view) = RemoteView::from_disk(self.disk, id, folder.to_owned(), directory).await?
+            && view.has_head()
+        {
+            return Ok(view.offloaded());
+        }
+        Ok(RemoteView::from_bucket(self.store, id, folder.to_owned()).await?.ok().and_then(|view| view.offloaded()))
+    }
+}
+
+impl JournalRepair {
+    /// Whether it takes `--accept-loss`. Even with no record lost, changes to topics, offsets and cursors may be.
+    pub fn has_loss(&self) -> bool {
+        self.salvage.has_lost_commits() || !self.losses.is_empty() || !self.recreated.is_empty()
+    }
+
+    /// `epoch` is the node's. Returns the files that were set aside.
+    pub async fn apply(self, epoch: Epoch) -> Result<Vec<PathBuf>, CheckError> {
+        Ok(self.salvage.apply(epoch).await?)
+    }
+}
