@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 
+use firn_catalog::decode_table;
 use firn_log::{Records, Table};
 use firn_records::{Offset, PartitionId};
+use firn_tier::get_metadata;
+use futures_util::future::join_all;
 
-use crate::{Finding, Kind, Reader, Report};
+use crate::restore::metadata_objects;
+use crate::{Checker, Finding, Kind, Reader, Report};
 
 const READERS_MAX: usize = 100;
 
@@ -28,6 +32,21 @@ impl Finding {
         self.readers.sort();
         self.readers.truncate(READERS_MAX);
         self.readers.shrink_to_fit();
+    }
+}
+
+impl<S> Checker<S> {
+    /// The bucket's copies of the keyed tables, but for those that cannot be read, which the check has reported.
+    pub async fn tables_in_bucket(&self) -> BTreeMap<Table, Records> {
+        let read = async |(name, table): (String, Table)| {
+            let body = get_metadata(&*self.store, self.keys.as_ref(), &name).await.ok()??;
+            Some((table, decode_table(&body).ok()?))
+        };
+        let mut tables = BTreeMap::<Table, Records>::new();
+        for (table, mut records) in join_all(metadata_objects().map(read)).await.into_iter().flatten() {
+            tables.entry(table).or_default().append(&mut records);
+        }
+        tables
     }
 }
 

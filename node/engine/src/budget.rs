@@ -20,7 +20,7 @@ pub struct Budget {
     pub subscription_bytes: usize,
     /// For compaction: its key map and buffers.
     pub compaction_bytes: usize,
-    /// For a check or a repair, on the one shard that runs it: what it has read and not yet verified.
+    /// What a deep check borrows from the chunk cache of the shard that runs it.
     pub(crate) check_bytes: usize,
     /// For front ends: connections on this shard.
     pub connections: usize,

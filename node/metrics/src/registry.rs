@@ -98,6 +98,17 @@ impl Registry {
         scrape::encode(declarations)
     }
 
+    /// The sums of a counter's cells, for each value of one label.
+    pub fn totals_by(&self, name: &str, label: &str) -> BTreeMap<&'static str, u64> {
+        let mut totals = BTreeMap::new();
+        for (labels, cells) in self.lock().get(name).into_iter().flat_map(|declared| &declared.series) {
+            if let Some((_, value)) = labels.iter().find(|(key, _)| *key == label) {
+                *totals.entry(*value).or_default() += cells.counters.iter().map(Counter::get).sum::<u64>();
+            }
+        }
+        totals
+    }
+
     /// What has been declared, in order of name.
     pub fn families(&self) -> Vec<Family> {
         let describe = |(name, declared): (&&'static str, &Declared)| Family {

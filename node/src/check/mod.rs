@@ -1,5 +1,6 @@
 //! `firn check`: whether metadata, local segments and the bucket agree, on a running node, a stopped one or a bucket.
 
+mod offline;
 mod progress;
 mod running;
 mod text;
@@ -59,7 +60,7 @@ pub fn check(flags: CheckFlags) -> Result<(), Failure> {
     let check = match &flags.admin {
         Some(admin) if flags.last => running::last(admin)?,
         Some(admin) => running::check(admin, &flags.request())?,
-        None => return Err(Failure::cannot_run("give --admin")),
+        None => offline::check(&flags)?,
     };
     print(&text::describe(&check), flags.json.then(|| json!(check)))?;
     verdict(&check)

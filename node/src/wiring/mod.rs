@@ -3,7 +3,6 @@
 mod bucket;
 mod directories;
 mod key_ring;
-#[allow(dead_code)]
 pub mod offline;
 mod readers;
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod bucket_faults;
+mod check;
 mod crashes;
 mod demo;
 mod disk_space;

@@ -34,7 +34,7 @@ pub use prefix::{
     Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data, read_owner,
     rebuild_owner, take_over_prefix,
 };
-pub use read::{RemoteRead, remove_disk_caches};
+pub use read::{Loan, RemoteRead, remove_disk_caches};
 pub use remote_log::RemoteLog;
 pub use settings::{Compression, TierBudget, TierSettings};
 pub use tier::Tier;

@@ -146,6 +146,7 @@ impl Engine {
     async fn run_check(&self, running: Running) -> Outcome {
         let (checks, checker) = (&self.checks, &running.checker);
         let _turn = checks.turn.acquire(1).await;
+        let _memory = checker.scope.is_deep.then(|| self.tier.lend_memory(checker.memory_bytes));
         let outcome = checker.run().await.map(Arc::new);
         let mut run = running.describe();
         if let Ok(report) = &outcome {

@@ -1,6 +1,7 @@
 //! The whole engine in the simulation: shards, log and remote tier over a simulated disk and bucket.
 
 mod changes;
+mod checks;
 mod compaction;
 mod compaction_faults;
 mod deletion;

@@ -20,6 +20,7 @@ pub struct Machine {
     pub simulation: Simulation,
     pub store: Arc<MemoryStore>,
     pub compaction_bytes: Option<usize>,
+    pub check: CheckSettings,
 }
 
 impl Machine {
@@ -27,7 +28,7 @@ impl Machine {
         let simulation = Simulation::new(seed);
         // The shards' reserves follow from this, and the simulated disk holds them in memory.
         simulation.faults().set_capacity(8 << 20);
-        Self { simulation, store: Arc::default(), compaction_bytes: None }
+        Self { simulation, store: Arc::default(), compaction_bytes: None, check: CheckSettings::default() }
     }
 
     pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {
@@ -35,7 +36,7 @@ impl Machine {
     }
 
     pub async fn start_in(&self, data_dir: &str, shards: usize) -> Result<Rig, StartError> {
-        let mut settings = NodeSettings::default();
+        let mut settings = NodeSettings { check: self.check.clone(), ..Default::default() };
         settings.topic_defaults.segment_bytes = Size(SEGMENT_BYTES as i64);
         settings.log.journal_file_bytes = Size(64 << 10);
         settings.log.checkpoint_bytes = Size(128 << 10);

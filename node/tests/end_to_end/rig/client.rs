@@ -11,6 +11,7 @@ use firn_kafka_wire::delete_topics::DeleteTopicsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
 use firn_kafka_wire::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
+use firn_kafka_wire::offset_commit::{OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
 use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
 use firn_records::Batch;
@@ -63,6 +64,15 @@ impl Client {
         let partitions = vec![DeleteRecordsPartition { partition_index: partition as i32, offset }];
         let topics = vec![DeleteRecordsTopic { name: TOPIC.into(), partitions }];
         let reply = self.call(2, &DeleteRecordsRequest { topics, timeout_ms: PATIENCE.as_millis() as i32 }).unwrap();
+        assert_eq!(reply.topics[0].partitions[0].error_code, ErrorCode::NONE);
+    }
+
+    /// For partition 0.
+    pub fn commit(&mut self, group: &'static str, committed_offset: i64) {
+        let partitions = vec![OffsetCommitRequestPartition { committed_offset, ..Default::default() }];
+        let topics = vec![OffsetCommitRequestTopic { name: TOPIC.into(), partitions, ..Default::default() }];
+        let reply =
+            self.call(8, &OffsetCommitRequest { group_id: group.into(), topics, ..Default::default() }).unwrap();
         assert_eq!(reply.topics[0].partitions[0].error_code, ErrorCode::NONE);
     }
 

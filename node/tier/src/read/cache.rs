@@ -130,10 +130,16 @@ impl Cache {
         self.entries.borrow().used_bytes()
     }
 
-    /// Before its first use.
     pub(super) fn shrink_by(&self, size_bytes: usize) {
         self.capacity_bytes.update(|capacity_bytes| capacity_bytes - size_bytes);
         self.metrics.capacity_bytes.set(self.capacity_bytes() as i64);
+        self.evict_any_for(0);
+    }
+
+    pub(super) fn grow_by(&self, size_bytes: usize) {
+        self.capacity_bytes.update(|capacity_bytes| capacity_bytes + size_bytes);
+        self.metrics.capacity_bytes.set(self.capacity_bytes() as i64);
+        self.changed.notify();
     }
 
     /// The rest is left for demands and for what has been read lately.

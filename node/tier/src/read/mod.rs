@@ -6,6 +6,7 @@ mod disk_cache;
 mod download;
 mod flight;
 mod item;
+mod loan;
 mod lookup;
 mod prefetch;
 mod readers;
@@ -21,6 +22,7 @@ pub(crate) use self::demand::Demands;
 pub(crate) use self::disk_cache::DiskCache;
 pub use self::disk_cache::remove_disk_caches;
 use self::item::{Frames, Item, Level};
+pub use self::loan::Loan;
 pub(crate) use self::readers::Readers;
 use crate::{RemoteLog, TierError};
 
