@@ -33,7 +33,7 @@ impl Advice {
             }
             (Kind::Mismatch, Part::Segment, _) => (
                 "Copies that differ",
-                "Both copies are sound. Compare them with `firn inspect --records` before you run --repair.",
+                "Both copies are sound. Compare them with `firn inspect`, delete the wrong one, and run --repair.",
             ),
             (_, Part::Segment, Tier::Local) => (
                 "Local segment",
@@ -54,9 +54,7 @@ impl Advice {
             (_, Part::State, _) => {
                 ("Remote state", "With the node stopped, --repair rebuilds it from the bucket's head.")
             }
-            (_, Part::Folder, _) => {
-                ("Folder", "Put it back if it was moved. Otherwise --repair says what can be saved.")
-            }
+            (_, Part::Folder, _) => ("Folder", "If it was moved, or is not mounted, put it back and check again."),
             (_, Part::Journal, _) => {
                 ("Journal", "The node cannot start. Copy the journal folder, and then --repair says what can be saved.")
             }
