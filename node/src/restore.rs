@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use firn_catalog::OFFSETS_TOPIC;
 use firn_check::{Restore, RestoreError, Restored, RestoredTopic};
 use firn_engine::lock_data_dir;
 use serde_json::{Value, json};
@@ -51,10 +52,12 @@ pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
         };
         restore.run().await
     })?;
-    let restored = outcome.map_err(|error| match error {
+    let mut restored = outcome.map_err(|error| match error {
         RestoreError::Damaged(_) => Failure::failed(error),
         _ => Failure::cannot_run(error),
     })?;
+    // It only stands in for Kafka's, and to list it as lost would say that the offsets are.
+    restored.topics.retain(|topic| topic.name != OFFSETS_TOPIC);
     print(&summary(&restored), flags.json.then(|| to_json(&restored)))
 }
 

@@ -5,30 +5,25 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use firn_format::FormatError;
-use firn_io::Disk;
-use firn_metrics::Registry;
+use firn_io::{Disk, DiskError};
 use firn_records::{Offset, PartitionId};
-use firn_settings::Size;
 
+use crate::journal::{Entry, write_restatement};
 use crate::partition::State;
-use crate::{
-    Log, LogBudget, LogOptions, LogSettings, Records, Recovered, RecoveredPartition, RecoveryError, Roster,
-    SegmentNumber, TOPICS_FOLDER, Table,
-};
+use crate::{JOURNAL_FOLDER, Records, RecoveryError, Roster, SegmentNumber, TOPICS_FOLDER, Table};
 
 /// Gathers partitions that go on after records which are not on this disk.
 pub struct Resumption {
     disk: Disk,
     root: PathBuf,
-    roster: Roster,
-    partitions: Vec<RecoveredPartition>,
+    states: Vec<Entry>,
 }
 
 impl Resumption {
     /// Comes before anything is written to a partition's directory.
     pub async fn begin(disk: &Disk, root: &Path) -> Result<Self, RecoveryError> {
-        let roster = Roster::open(disk, root).await?;
-        Ok(Self { disk: disk.clone(), root: root.to_owned(), roster, partitions: Vec::new() })
+        Roster::open(disk, root).await?;
+        Ok(Self { disk: disk.clone(), root: root.to_owned(), states: Vec::new() })
     }
 
     pub fn directory_of(&self, folder: &str) -> PathBuf {
@@ -45,26 +40,17 @@ impl Resumption {
         producers: Vec<u8>,
     ) -> Result<(), FormatError> {
         let state = State::resumed(folder, offsets, next_number, producers)?;
-        self.partitions.push(RecoveredPartition { id, state });
+        self.states.push(Entry::State { partition: id, state: state.encode() });
         Ok(())
     }
 
     /// Writes a journal of the partitions and `tables`, in place of any other.
-    pub async fn finish(self, tables: BTreeMap<Table, Records>) -> Result<(), RecoveryError> {
-        let Self { disk, root, roster, partitions } = self;
-        let settings = LogSettings { journal_file_bytes: Size(256 << 10), ..Default::default() };
-        let budget = LogBudget {
-            tail_cache_bytes: 0,
-            unwritten_bytes: 0,
-            read_ahead_bytes: 0,
-            index_bytes: 0,
-            producer_bytes: usize::MAX,
-            open_files: 1,
-        };
-        let options =
-            LogOptions { disk: disk.clone(), root: root.clone(), settings, budget, full_shards: Default::default() };
-        let log = Log::open(options, Recovered { partitions, tables }, &Registry::default()).await?;
-        roster.hand_over(&Roster { journals: vec![log.journal()] }, &disk, &root).await?;
-        Ok(())
+    pub async fn finish(self, tables: BTreeMap<Table, Records>) -> Result<(), DiskError> {
+        let Self { disk, root, states } = self;
+        let keyed = tables.into_iter().flat_map(|(table, records)| {
+            records.into_iter().map(move |(key, value)| Entry::Keyed { table, key, value: Some(value) })
+        });
+        let journal = write_restatement(&disk, &root.join(JOURNAL_FOLDER), states.into_iter().chain(keyed)).await?;
+        Roster { journals: vec![journal] }.write(&disk, &root).await
     }
 }

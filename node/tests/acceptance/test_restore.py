@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import TopicPartition
 
 from kafka_clients import EARLIEST, LATEST, TIERED, Broker, noise, offsets_of, result, take, values_of
 from nodes import eventually
@@ -98,7 +98,7 @@ def test_running_clients_see_the_truncation_and_go_on(broker):
     values = send(noise(8))
     assert values_of(take(lenient, 8)) == values
     error = strict.poll(60).error()
-    assert error.code() == KafkaError._LOG_TRUNCATION and "offset 40" in error.str(), error
+    assert "truncation detected at offset 45" in error.str() and "end offset is 40" in error.str(), error
     assert [broker.look_up("orders", place).leader_epoch for place in (EARLIEST, LATEST)] == [0, 1]
 
 
@@ -116,3 +116,17 @@ def test_a_node_left_running_stops_and_damages_nothing(broker, new_node):
     assert new.stop() == 0
     refused = firn(new, "restore")
     assert refused.returncode == 2 and "holds a node" in refused.stderr
+
+
+def test_an_encrypted_bucket_is_not_taken_over_without_its_keys(new_node):
+    old, new = new_node("kafka"), new_node("kafka")
+    subprocess.run([old.binary, "keys", "new", "--keyring", old.home / "ring"], capture_output=True, check=True, timeout=60)
+    old.extra = new.extra = ["--set", f"remote.encryption.keyring={old.home / 'ring'}"]
+    values = Broker(old.start()).fill_both_tiers("orders")
+    new.remote, new.remote_url, owner = old.remote, old.remote_url, old.remote_object("owner")
+    refused = firn(new, "restore")
+    assert refused.returncode == 2 and "key" in refused.stderr and old.remote_object("owner") == owner
+    old.kill()
+    assert firn(new, "restore", *new.extra).stdout.splitlines()[1].split() == ["orders", "0", "0", "40"]
+    assert values_of(Broker(new.start()).read("orders")) == values[:40]
+    new.kill()

@@ -99,6 +99,23 @@ fn a_restored_node_goes_on_from_what_was_offloaded_with_new_numbers() {
 }
 
 #[test]
+fn the_requests_of_a_restore_do_not_grow_with_history() {
+    let requests = [20, 600].map(|records| {
+        let machine = Machine::new(7);
+        machine.run(1, async |rig| {
+            let partition = rig.create("tiered", 1, &EVICTING).await[0];
+            rig.append(partition, 0..records + 1).await;
+            rig.settled(partition).await;
+        });
+        machine.store.reset_usage();
+        let restored = machine.simulation.run(restore(&machine, "/new")).unwrap().unwrap();
+        assert_eq!(restored.topics[0].partitions[0].end, Offset(records));
+        machine.store.total_usage().requests
+    });
+    assert_eq!(requests[0], requests[1]);
+}
+
+#[test]
 fn each_epoch_ends_where_a_restore_cut_the_log() {
     let machine = Machine::new(2);
     let [tiered, local] = machine.run(1, async |rig| fill(&rig).await);

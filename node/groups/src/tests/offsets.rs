@@ -83,3 +83,16 @@ fn the_limit_on_metadata_counts_characters_as_kafka_does() {
     let outcomes = rig.coordinator.commit(GROUP, OUTSIDER, false, &commits);
     assert_eq!(outcomes, Ok(vec![Ok(()), Err(GroupError::MetadataTooLarge)]));
 }
+
+#[test]
+fn a_restore_moves_offsets_back_to_the_end_and_drops_those_of_lost_partitions() {
+    let mut rig = Rig::new(&[]);
+    let partitions = rig.create("a", 3);
+    let commits = [commit(partitions[0], 5), commit(partitions[1], 50), commit(partitions[2], 5)];
+    rig.coordinator.commit(GROUP, OUTSIDER, false, &commits).unwrap();
+    rig.save();
+    let ends = partitions[..2].iter().map(|&partition| (partition, firn_records::Offset(20))).collect();
+    rig.tables.values_mut().for_each(|records| clamp_offsets(records, &ends).unwrap());
+    rig.restart();
+    assert_eq!(Vec::from_iter(partitions.iter().map(|&partition| rig.offset(partition))), [Some(5), Some(20), None]);
+}
