@@ -56,6 +56,30 @@ fn opening_a_file_while_it_is_removed_does_not_panic() {
 }
 
 #[test]
+fn opening_a_file_while_another_shard_removes_it_does_not_panic() {
+    let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let run = |removes: bool| {
+        let path = root.path().join("file");
+        run_unpinned(move || async move {
+            let disk = Disk::real(GateLimits::default());
+            for _ in 0..1000 {
+                if removes {
+                    std::fs::write(&path, b"x").unwrap();
+                    disk.remove(&path).await.unwrap();
+                } else if let Err(error) = disk.open(&path, Mode::Read).await {
+                    assert!(error.is_missing());
+                }
+            }
+        })
+        .unwrap();
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(true));
+        run(false);
+    });
+}
+
+#[test]
 fn power_loss_keeps_what_was_synced_and_does_anything_to_the_rest() {
     let mut fates = BTreeSet::new();
     for seed in 0..60 {

@@ -50,18 +50,24 @@ impl Damage {
     pub(crate) fn new(path: &Path, reason: impl Display) -> Self {
         Self { path: path.to_owned(), reason: reason.to_string(), lost: Vec::new() }
     }
+
+    /// The reason, and the offsets that are affected.
+    pub fn detail(&self) -> String {
+        const SHOWN: usize = 10;
+        let mut text = self.reason.clone();
+        for (folder, offsets) in self.lost.iter().take(SHOWN) {
+            text += &format!("; it held offsets {} to {} of {folder}", offsets.start, offsets.end.0 - 1);
+        }
+        if self.lost.len() > SHOWN {
+            text += &format!(", and {} more ranges", self.lost.len() - SHOWN);
+        }
+        text
+    }
 }
 
 impl Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 10;
-        write!(f, "cannot recover {}: {}", self.path.display(), self.reason)?;
-        for (folder, offsets) in self.lost.iter().take(SHOWN) {
-            write!(f, "; it held offsets {} to {} of {folder}", offsets.start, offsets.end.0 - 1)?;
-        }
-        if self.lost.len() > SHOWN {
-            write!(f, ", and {} more ranges", self.lost.len() - SHOWN)?;
-        }
+        write!(f, "cannot recover {}: {}", self.path.display(), self.detail())?;
         write!(
             f,
             "; nothing was dropped: put a good copy of the file back, or run `firn check --data-dir DIR --repair`"

@@ -10,9 +10,9 @@ use firn_tier::{Object, ObjectName};
 use super::files::{PAGES_FOLDER, is_ours};
 use super::finding;
 use super::journal::check_journals;
-use crate::{CheckError, Checker, Finding, Kind, Part, Subject};
+use crate::{CheckError, Checker, Finding, IDENTITY_FILE, Kind, Part, Subject};
 
-const OURS: [&str; 7] = ["identity", "identity.new", "lock", JOURNAL_FOLDER, TOPICS_FOLDER, "remote", "disk-cache"];
+const OURS: [&str; 7] = [IDENTITY_FILE, "identity.new", "lock", JOURNAL_FOLDER, TOPICS_FOLDER, "remote", "disk-cache"];
 
 pub(crate) async fn check_local_folders(checker: &Checker<impl Subject>) -> Result<(), CheckError> {
     let Some((data_dir, _)) = &checker.data_dir else { return Ok(()) };

@@ -10,7 +10,7 @@ use crate::{CheckError, Checker, Kind, Part, Subject};
 
 pub(crate) async fn report_damage(checker: &Checker<impl Subject>, damage: &Damage) -> Result<(), CheckError> {
     let kind = if checker.disk.modified_ms(&damage.path).await?.is_some() { Kind::Damaged } else { Kind::Missing };
-    checker.found(finding(kind, Part::Journal, &damage.path, damage.to_string()));
+    checker.found(finding(kind, Part::Journal, &damage.path, damage.detail()));
     Ok(())
 }
 
