@@ -86,8 +86,7 @@ impl<'a> Place<'a> {
             return is_metadata_name(file).then_some(Self::Metadata(file));
         }
         let (topic_folder, index) = folder.split_once('/')?;
-        let (topic, topic_id) = topic_folder.rsplit_once('-')?;
-        let topic_id = TopicId(u128::from_str_radix(topic_id, 16).ok()?.to_be_bytes());
+        let (topic, topic_id) = TopicId::of_folder(topic_folder)?;
         let id = PartitionId { topic: topic_id, index: index.parse().ok()? };
         let object = if file == "head" { None } else { Some(ObjectName::parse(file)?) };
         (id.folder(topic) == folder).then_some(Self::Partition { topic, id, folder, object })
