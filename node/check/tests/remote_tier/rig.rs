@@ -9,7 +9,7 @@ use firn_catalog::{Catalog, Change, NewTopic, encode_table};
 use firn_check::{BucketOnly, CheckError, Checker, Kind, Pace, Part, Report, Scope, Subject, Tier, View};
 use firn_io::Disk;
 use firn_io::sim::Simulation;
-use firn_log::{AppendOptions, Log, LogBudget, LogOptions, LogSettings, Partition, Records, Recovered};
+use firn_log::{AppendOptions, Log, LogBudget, LogOptions, LogSettings, Partition, Records, Recovered, Roster};
 use firn_metrics::Registry;
 use firn_records::{Batch, BatchBuilder, Codec, Epoch, Offset, PartitionId, TopicId};
 use firn_settings::Size;
@@ -55,11 +55,12 @@ impl Node {
             producer_bytes: 1 << 20,
             open_files: 4096,
         };
-        disk.create_directory(format!("{root}/journal").as_ref()).await.unwrap();
+        disk.create_directory(root.as_ref()).await.unwrap();
+        let old = Roster::open(&disk, root.as_ref()).await.unwrap();
         let options =
             LogOptions { disk: disk.clone(), root: root.into(), settings, budget, full_shards: Default::default() };
         let log = Log::open(options, Recovered::default(), &registry).await.unwrap();
-        log.start(Vec::new());
+        log.start(old.hand_over(&Roster { journals: vec![log.journal()] }, &disk, root.as_ref()).await.unwrap());
         let partition = log.ensure_partition(ID, FOLDER);
 
         let (settings, budget) =
