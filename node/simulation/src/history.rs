@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::rc::Rc;
 use std::time::Duration;
 
 use firn_engine::StartError;
@@ -30,35 +29,41 @@ enum Ending {
 }
 
 pub fn run(seed: u64) {
-    let machine = Machine::new(seed);
-    for _ in 0..fastrand::u32(1..=4) {
+    let mut machine = Machine::new(seed);
+    for _ in 0..fastrand::u32(1..=3) {
         use Ending::*;
-        machine.live(one_of(&[Stop, Kill, Kill, Crash, Crash, Crash, CrashStarting, DiskError]));
-        if !one_in(3) {
-            note(Event::PowerLost, "");
-            machine.simulation.faults().lose_power();
+        if one_in(6) {
+            machine = machine.lose();
+        } else {
+            machine.live(one_of(&[Stop, Kill, Kill, Crash, Crash, Crash, CrashStarting, DiskError]));
+            machine.maybe_lose_power();
         }
     }
-    let last = machine.process(async {
-        let node = machine.start_at_last().await;
-        machine
-            .serve(&node, async {
-                pause(2000).await;
-                machine.calm();
-            })
-            .await;
+    machine.process_to_its_end(async {
+        let node = machine.start_calmly().await;
+        machine.serve_and_calm(&node).await;
         verdict::judge(&machine, &node).await;
     });
-    last.expect("nothing ends the last process");
 }
 
 impl Machine {
     /// Runs one process.
-    fn process(&self, main: impl Future<Output = ()>) -> Result<(), Crashed> {
+    pub fn process(&self, main: impl Future<Output = ()>) -> Result<(), Crashed> {
         let ended = self.simulation.run(async { timeout(LONGEST_LIFE, main).await.expect("the node hangs") });
         self.simulation.faults().crash_in(NEVER);
         self.simulation.faults().fail_in(NEVER);
         ended
+    }
+
+    pub fn process_to_its_end(&self, main: impl Future<Output = ()>) {
+        self.process(main).unwrap_or_else(|crash| panic!("{crash}"));
+    }
+
+    pub fn maybe_lose_power(&self) {
+        if !one_in(3) {
+            note(Event::PowerLost, "");
+            self.simulation.faults().lose_power();
+        }
     }
 
     fn live(&self, ending: Ending) {
@@ -79,7 +84,7 @@ impl Machine {
                 }
                 sleep(Duration::from_secs(1)).await;
             };
-            select(pin!(end), pin!(join(self.storm(&node), clients::run(&node)))).await;
+            self.serve_until(&node, end).await;
         });
         match (ended, ending) {
             (Ok(()), Ending::Stop) => note(Event::Stopped, ""),
@@ -96,7 +101,7 @@ impl Machine {
     }
 
     /// In whatever weather the last process left. `None` if that kept it from starting, and has now cleared.
-    async fn try_start(&self) -> Option<Rc<Node>> {
+    async fn try_start(&self) -> Option<Node> {
         match self.start().await {
             Ok(node) => Some(clients::reconnect(node).await),
             Err(error) => {
@@ -110,15 +115,21 @@ impl Machine {
         }
     }
 
-    async fn start_at_last(&self) -> Rc<Node> {
+    pub async fn start_calmly(&self) -> Node {
         self.calm();
         clients::reconnect(self.start().await.unwrap_or_else(|error| panic!("the node does not start: {error}"))).await
     }
 
-    /// Load and faults until `end`. Returns once every client has its answer.
-    async fn serve(&self, node: &Rc<Node>, end: impl Future<Output = ()>) {
+    /// Load and faults until `end`, with requests under way even then.
+    pub async fn serve_until(&self, node: &Node, end: impl Future<Output = ()>) {
+        select(pin!(end), pin!(join(self.storm(node), clients::run(node)))).await;
+    }
+
+    /// Load and faults for a while. Returns once both are over, and every client has its answer.
+    pub async fn serve_and_calm(&self, node: &Node) {
         let weather = async {
-            select(pin!(end), pin!(self.storm(node))).await;
+            select(pin!(pause(2500)), pin!(self.storm(node))).await;
+            self.calm();
             node.is_quiet.set(true);
         };
         join(weather, clients::run(node)).await;

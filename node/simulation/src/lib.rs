@@ -9,6 +9,7 @@ mod clients;
 mod history;
 mod machine;
 mod model;
+mod restore;
 mod rot;
 mod tally;
 mod verdict;

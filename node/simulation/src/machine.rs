@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use firn_engine::{Budget, Engine, Handle, MIN_SHARD_MEMORY_BYTES, NodeSettings, Options, StartError, boot};
 use firn_io::sim::Simulation;
@@ -18,7 +18,7 @@ use crate::model::Model;
 use crate::tally::{Event, note};
 
 /// The shards' reserves follow from this, and the simulated disk holds them in memory.
-pub const CAPACITY_BYTES: u64 = 64 << 20;
+const CAPACITY_BYTES: u64 = 10 << 20;
 
 /// What a history's load is like. Each leans another way, so that together they reach further than an average would.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,10 @@ pub struct Shape {
 }
 
 pub struct Machine {
-    pub simulation: Simulation,
+    /// A history's machines share it, so that two of them can run at once.
+    pub simulation: Rc<Simulation>,
+    /// Counts the machines, from 1.
+    number: u64,
     pub bucket: Arc<Bucket>,
     pub shape: Shape,
     pub keys: Option<Keys>,
@@ -48,6 +51,8 @@ pub struct Node {
     pub bucket: Arc<Bucket>,
     pub model: Rc<RefCell<Model>>,
     pub reply_memory: Permits,
+    /// Why the process would have ended.
+    lost: Arc<OnceLock<StartError>>,
     /// The clients are to finish what they are doing, and no more.
     pub is_quiet: Cell<bool>,
 }
@@ -58,6 +63,12 @@ impl Node {
         &self.engines[fastrand::usize(..self.engines.len())]
     }
 
+    pub fn has_lost_prefix(&self) -> bool {
+        let lost = self.lost.get();
+        assert!(lost.is_none() || self.model.borrow().is_superseded, "the node gives up its own prefix: {lost:?}");
+        lost.is_some()
+    }
+
     pub fn engines(&self) -> &[Rc<Engine>] {
         &self.engines
     }
@@ -65,9 +76,9 @@ impl Node {
 
 impl Machine {
     pub fn new(seed: u64) -> Self {
-        let simulation = Simulation::new(seed);
+        let simulation = Rc::new(Simulation::new(seed));
         simulation.faults().set_capacity(CAPACITY_BYTES);
-        let max_value_bytes = if one_in(10) { 12_000 } else { one_of(&[100, 600, 2000]) };
+        let max_value_bytes = if one_in(10) { 8000 } else { one_of(&[100, 600, 2000]) };
         let segment_bytes = (max_value_bytes as u64 + 100) * one_of(&[4, 4, 4, 8, 24]);
         let shape = Shape {
             max_value_bytes,
@@ -79,11 +90,31 @@ impl Machine {
         let ring = format!("firn-keyring 1\nkey simulated {seed:064x}\ncurrent simulated\n");
         let keys = one_in(3).then(|| Keys::new(KeyRing::parse(&ring).expect("the ring is well formed")));
         tracing::debug!(target: "history", "{shape:?}, {keys:?}");
-        Self { simulation, bucket: Arc::default(), shape, keys, data_dir: "/data".into(), model: Rc::default() }
+        Self {
+            simulation,
+            number: 1,
+            bucket: Arc::default(),
+            shape,
+            keys,
+            data_dir: "/data-1".into(),
+            model: Rc::default(),
+        }
     }
 
-    /// Each start has settings of its own.
-    fn options(&self, shards: usize) -> Options {
+    /// The next machine, with an empty directory and an empty model.
+    pub fn heir(&self) -> Self {
+        let (simulation, bucket, number) = (self.simulation.clone(), self.bucket.clone(), self.number + 1);
+        let (data_dir, keys) = (format!("/data-{number}").into(), self.keys.clone());
+        Self { simulation, number, bucket, shape: self.shape, keys, data_dir, model: Rc::default() }
+    }
+
+    /// The directories of the earlier machines are still on the disk.
+    pub fn free_disk(&self) {
+        self.simulation.faults().set_capacity(CAPACITY_BYTES * self.number);
+    }
+
+    /// Each start has its own.
+    pub fn settings(&self) -> NodeSettings {
         let mut settings = NodeSettings::default();
         settings.topic_defaults.segment_bytes = Size(self.shape.segment_bytes as i64);
         settings.engine.check_interval = Millis(one_of(&[300, 1000]));
@@ -92,22 +123,27 @@ impl Machine {
         settings.log.reserve_bytes = Size(4 << 10);
         settings.tier.compression = if one_in(4) { Compression::Zstd } else { Compression::None };
         settings.tier.disk_cache_bytes = Size(if one_in(8) { 2 << 20 } else { 0 });
+        settings
+    }
+
+    fn options(&self, shards: usize, lost: Arc<OnceLock<StartError>>) -> Options {
         Options {
             data_dir: self.data_dir.clone(),
             store: self.bucket.clone(),
             keys: self.keys.clone(),
             remote: "simulated".into(),
             description: self.data_dir.display().to_string(),
-            settings,
+            settings: self.settings(),
             budget: Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 100, shards),
             metrics: Registry::default(),
-            on_prefix_lost: Arc::new(|error| panic!("the node gave up its own prefix: {error}")),
+            on_prefix_lost: Arc::new(move |error| _ = lost.set(error)),
         }
     }
 
-    pub async fn start(&self) -> Result<Rc<Node>, StartError> {
+    pub async fn start(&self) -> Result<Node, StartError> {
         let (handle, shards) = Handle::new(fastrand::usize(1..=3));
-        let options = self.options(shards.len());
+        let lost = Arc::<OnceLock<_>>::default();
+        let options = self.options(shards.len(), lost.clone());
         shards.into_iter().for_each(|shard| spawn(shard.run(self.simulation.disk())));
         boot(&handle, &self.simulation.disk(), options).await?;
 
@@ -119,13 +155,14 @@ impl Machine {
         }
         note(Event::Started, format_args!("{} on {} shards", self.data_dir.display(), handle.shards().len()));
         let (shape, model, reply_memory) = (self.shape, self.model.clone(), Permits::new(8 << 20));
-        Ok(Rc::new(Node {
+        Ok(Node {
             engines: ENGINES.take(),
             shape,
             bucket: self.bucket.clone(),
             model,
             reply_memory,
+            lost,
             is_quiet: Cell::new(false),
-        }))
+        })
     }
 }

@@ -32,7 +32,9 @@ pub async fn sealed_segments(node: &Node) -> Vec<(PartitionId, Segment)> {
 impl Machine {
     /// Damages one file or object of any sealed segment, whether or not it has a second copy.
     pub async fn rot_anything(&self, node: &Node) {
-        if let Some((id, segment)) = fastrand::choice(sealed_segments(node).await) {
+        let (mut segments, only_offloaded) = (sealed_segments(node).await, fastrand::bool());
+        segments.retain(|(_, segment)| segment.is_remote || !only_offloaded);
+        if let Some((id, segment)) = fastrand::choice(segments) {
             self.rot(node, id, &segment, &[".log", ".log", ".index"]);
         }
     }

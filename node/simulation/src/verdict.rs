@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use firn_engine::Bounds;
 use firn_io::{now, sleep};
 
 use crate::clients::inspector::{false_alarm, strictest_scope};
-use crate::clients::{append_to, read_whole};
+use crate::clients::{append_to, look_at, read_whole};
 use crate::machine::{Machine, Node};
 
 /// Several times the longest pause between the node's retries.
@@ -27,6 +28,13 @@ pub async fn drain(node: &Node) {
         (!drain.is_done()).then(|| format!("the bucket is behind: {drain:?}"))
     })
     .await;
+    for topic in node.engine().catalog().topics().filter(|topic| topic.settings.offloads()) {
+        for id in topic.partition_ids() {
+            let Bounds { start, end, .. } = look_at(node, id).await.expect("the partition exists");
+            let offloaded_end = node.model.borrow_mut().partition(id).offloaded_end;
+            assert!(start == end || offloaded_end == end.0, "a drain leaves {id} offloaded only to {offloaded_end}");
+        }
+    }
 }
 
 pub async fn judge(machine: &Machine, node: &Node) {
@@ -37,7 +45,9 @@ pub async fn judge(machine: &Machine, node: &Node) {
     if !machine.shape.rots {
         drain(node).await;
     }
-    eventually(async || remains_of_deleted(machine, node)).await;
+    if !node.model.borrow().has_leftovers {
+        eventually(async || remains_of_deleted(machine, node)).await;
+    }
     for &id in &partitions {
         read_whole(node, id).await;
     }

@@ -2,19 +2,19 @@
 
 use crate::bucket::Network;
 use crate::chance::{one_in, one_of, pause};
-use crate::machine::{CAPACITY_BYTES, Machine, Node};
+use crate::machine::{Machine, Node};
 
 impl Machine {
     /// Never returns.
     pub async fn storm(&self, node: &Node) {
-        let (troubles_bucket, fills_disk) = (!one_in(4), one_in(3));
+        let (troubles_bucket, fills_disk) = (!one_in(3), one_in(4));
         loop {
             if troubles_bucket {
                 self.trouble_network();
             }
             match fills_disk && one_in(2) {
                 true => self.fill_disk().await,
-                false => self.simulation.faults().set_capacity(CAPACITY_BYTES),
+                false => self.free_disk(),
             }
             pause(1500).await;
             if self.shape.rots && one_in(2) {
@@ -25,7 +25,7 @@ impl Machine {
 
     pub fn trouble_network(&self) {
         use Network::*;
-        let network = one_of(&[Sound, Sound, Slow, Flaky(6), Flaky(20), Flaky(60), Down, RefusesWrites]);
+        let network = one_of(&[Sound, Sound, Sound, Slow, Flaky(6), Flaky(20), Flaky(60), Down, RefusesWrites]);
         tracing::debug!(target: "history", "the network is {network:?}");
         self.bucket.set_network(network);
     }
@@ -40,6 +40,6 @@ impl Machine {
 
     pub fn calm(&self) {
         self.bucket.set_network(Network::Sound);
-        self.simulation.faults().set_capacity(CAPACITY_BYTES);
+        self.free_disk();
     }
 }

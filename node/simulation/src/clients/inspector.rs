@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use firn_check::{CheckError, Finding, Report, Scope, Tier};
+use firn_check::{CheckError, Finding, Kind, Report, Scope, Tier};
 
 use crate::chance::pause;
 use crate::machine::Node;
@@ -13,6 +13,7 @@ use crate::tally::{Event, note};
 pub async fn inspect(node: &Node) {
     pause(2000).await;
     match node.engine().check(Scope { is_deep: fastrand::bool(), ..Scope::default() }).await {
+        _ if node.model.borrow().is_superseded => {}
         Ok(report) => {
             require_cause(node, &report);
             note(Event::CheckedUnderLoad, format_args!("{report:?}"));
@@ -34,7 +35,9 @@ pub fn is_about(finding: &Finding, rot: &Rot) -> bool {
 /// A finding that no damage explains.
 pub fn false_alarm<'a>(node: &Node, report: &'a Report) -> Option<&'a Finding> {
     let model = node.model.borrow();
-    report.findings.iter().find(|finding| !model.rot().any(|rot| is_about(finding, rot)))
+    // What the old node was uploading stays behind.
+    let is_leftover = |it: &Finding| model.has_leftovers && (it.kind, it.tier) == (Kind::Orphan, Tier::Remote);
+    report.findings.iter().find(|finding| !is_leftover(finding) && !model.rot().any(|rot| is_about(finding, rot)))
 }
 
 fn require_cause(node: &Node, report: &Report) {

@@ -6,23 +6,21 @@ mod operator;
 mod reader;
 mod writer;
 
-use std::rc::Rc;
-
 use firn_records::PartitionId;
 use futures_util::future::{join_all, join5};
 
-pub use self::reader::read_whole;
+pub use self::reader::{look_at, read_whole};
 pub use self::writer::append_to;
 use crate::chance::pause;
 use crate::machine::Node;
 
 /// Comes first after a start: all that was acknowledged has to be there.
-pub async fn reconnect(node: Rc<Node>) -> Rc<Node> {
+pub async fn reconnect(node: Node) -> Node {
     node.model.borrow_mut().find_catalog(&node.engine().catalog());
     group::reconnect(&node);
     let partitions = node.model.borrow().partitions();
     for id in partitions {
-        reader::look_at(&node, id).await;
+        look_at(&node, id).await;
     }
     node
 }
@@ -38,7 +36,7 @@ pub async fn run(node: &Node) {
 
 /// Some pauses are none, so that requests meet.
 async fn repeat(node: &Node, longest_pause_ms: u64, request: impl AsyncFn()) {
-    while !node.is_quiet.get() {
+    while !node.has_lost_prefix() && !node.is_quiet.get() {
         request().await;
         pause(if fastrand::bool() { longest_pause_ms } else { 1 }).await;
     }

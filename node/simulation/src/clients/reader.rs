@@ -22,7 +22,9 @@ pub async fn look_at(node: &Node, id: PartitionId) -> Option<Bounds> {
         node.model.borrow_mut().see_unknown(id);
         return None;
     };
-    require_committed(node, id, holdings.bounds).await;
+    if !node.model.borrow().is_superseded {
+        require_committed(node, id, holdings.bounds).await;
+    }
     let mut model = node.model.borrow_mut();
     model.partition(id).see_bounds(id, holdings.bounds, known_end);
     model.partition(id).see_offloaded(id, holdings.remote.map_or(0, |offsets| offsets.end.0));
@@ -94,6 +96,8 @@ async fn read(node: &Node, id: PartitionId, offset: u64, max_bytes: usize) -> (V
             assert!(!is_local, "offset {offset} of {id} is local, and is not served: {reason}");
             note(Event::UnavailableRead, reason);
         }
+        // The new node may have expired those records.
+        Err(ReadError::Damaged(_)) if node.model.borrow().is_superseded => {}
         Err(ReadError::Damaged(reason)) => {
             return (Vec::new(), node.model.borrow_mut().partition(id).see_damage(id, offset, &reason));
         }

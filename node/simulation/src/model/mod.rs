@@ -7,6 +7,7 @@ mod retention;
 use std::collections::BTreeSet;
 
 use firn_catalog::{Catalog, Topic};
+use firn_check::Restored;
 use firn_records::{PartitionId, TopicId};
 
 pub use self::partition::{Partition, Producer};
@@ -18,6 +19,8 @@ pub const MAX_PARTITIONS: u32 = 3;
 /// Something that only counts up. What a start finds lies between what was acknowledged and what was sent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Revision {
+    /// The least that a restore finds.
+    uploaded: u64,
     pub acknowledged: u64,
     pub sent: u64,
 }
@@ -74,6 +77,10 @@ pub struct Model {
     /// The values of a group's keyed records.
     pub keyed: [Revision; 4],
     pub producer_ids: BTreeSet<i64>,
+    /// A restore has begun elsewhere, so the bucket is no longer this node's.
+    pub is_superseded: bool,
+    /// The bucket may hold objects that an earlier machine never committed.
+    pub has_leftovers: bool,
 }
 
 impl Model {
@@ -106,6 +113,33 @@ impl Model {
 
     pub fn see_unknown(&mut self, id: PartitionId) {
         assert!(!self.topic(id.topic).is_live(), "the node does not know {id}");
+    }
+
+    fn revisions(&mut self) -> impl Iterator<Item = &mut Revision> {
+        self.topics.iter_mut().map(|topic| &mut topic.revision).chain(&mut self.keyed)
+    }
+
+    pub fn mark_uploaded(&mut self) {
+        self.revisions().for_each(|revision| revision.uploaded = revision.acknowledged);
+    }
+
+    /// From now on the node owes only what it had put in the bucket.
+    pub fn restore(&mut self, restored: &Restored) {
+        self.has_leftovers = true;
+        self.revisions().for_each(|revision| revision.acknowledged = revision.uploaded);
+        for model in &mut self.topics {
+            let Some(topic) = model.id else { continue };
+            let found = restored.topics.iter().find(|found| found.id == topic);
+            if found.is_none() && model.revision.sent == DELETED {
+                continue;
+            }
+            let ranges = found.map_or(&[][..], |found| &found.partitions);
+            model.partition_count = ranges.len() as u32;
+            for (index, partition) in (0..).zip(&mut model.partitions) {
+                let offsets = ranges.get(index as usize).map_or(0..0, |offsets| offsets.start.0..offsets.end.0);
+                partition.restore(PartitionId { topic, index }, offsets);
+            }
+        }
     }
 
     /// Holds the catalog that a start has found against the changes that were made, and settles those in doubt.

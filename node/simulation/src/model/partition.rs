@@ -86,6 +86,23 @@ impl Partition {
         }
     }
 
+    /// The partition has come back from the bucket with these offsets.
+    pub fn restore(&mut self, id: PartitionId, Range { start, end }: Range<u64>) {
+        let offloaded_end = std::mem::take(&mut self.offloaded_end);
+        assert!(end >= offloaded_end || self.retention.drops_remote, "{id} is restored to {end}, not {offloaded_end}");
+        assert!(start <= self.start || self.may_expire(self.start..start), "{id} is restored only from {start}");
+        self.owed.split_off(&end);
+        (self.start, self.local, self.end) = (self.start.clamp(start, end), end, end);
+        self.retention.deleted_before = self.retention.deleted_before.min(end);
+        self.rot.retain(|rot| rot.is_remote);
+
+        // A producer's state goes with its records.
+        let offset_of = |sent: &Sent| self.owed.iter().find(|(_, it)| sent.records.contains(it)).map(|(at, _)| *at);
+        self.producer.last.take_if(|last| offset_of(last).is_none_or(|offset| offset < start));
+        self.producer.unanswered.take_if(|unanswered| offset_of(unanswered).is_some());
+        self.producer.unanswered.clone().inspect(|unanswered| self.send(unanswered));
+    }
+
     /// Returns where the damage ends.
     pub fn see_damage(&self, id: PartitionId, offset: u64, reason: &str) -> u64 {
         note(Event::DamagedRead, reason);
