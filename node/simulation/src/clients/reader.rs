@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use firn_engine::{Bounds, Read, ReadError, ReadLimits};
 use firn_io::now;
 use firn_records::{Offset, PartitionId};
+use firn_store::Store;
 use firn_tier::RemoteView;
 
 use super::any_partition;
@@ -31,14 +32,23 @@ pub async fn look_at(node: &Node, id: PartitionId) -> Option<Bounds> {
     Some(holdings.bounds)
 }
 
-/// A local copy goes only once the remote one is committed. This looks past the network, and so takes no time.
+/// A local copy goes only once the head has the remote one, and that one only once the head has dropped it. This looks
+/// past the network, and so takes no time.
 async fn require_committed(node: &Node, id: PartitionId, Bounds { start, local, .. }: Bounds) {
-    let Some(topic) = node.engine().catalog().topic_by_id(id.topic).filter(|_| start < local).cloned() else { return };
-    let head = RemoteView::from_bucket(&node.bucket.objects, id, id.folder(&topic.name)).await;
+    let Some(topic) = node.engine().catalog().topic_by_id(id.topic).cloned() else { return };
+    let (objects, folder) = (&node.bucket.objects, id.folder(&topic.name));
+    let head = RemoteView::from_bucket(objects, id, folder.clone()).await;
     let committed = head.expect("the objects are there").expect("the head is sound").offsets();
     assert!(
-        committed.as_ref().is_some_and(|offsets| offsets.start <= start && local <= offsets.end),
+        start == local || committed.as_ref().is_some_and(|offsets| offsets.start <= start && local <= offsets.end),
         "offsets {start} to {local} of {id} are evicted, and the bucket's head has {committed:?}"
+    );
+    let Some(committed) = committed else { return };
+    let (listed, first) =
+        (objects.list_all(&format!("{folder}/")).await, format!("{folder}/{:020}.", committed.start.0));
+    assert!(
+        listed.is_ok_and(|entries| entries.iter().any(|it| it.key.ends_with(".manifest") && it.key < first)),
+        "the oldest of {committed:?} of {id} is deleted, and the bucket's head still has it"
     );
 }
 
