@@ -11,6 +11,7 @@ mod mend;
 mod metadata;
 mod metrics;
 mod object;
+mod place;
 mod prefix;
 mod read;
 mod remote_log;
@@ -28,7 +29,10 @@ pub use format::inspect::{
     inspect_remote_index, inspect_remote_segment, inspect_state,
 };
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
-pub use mend::{Adopted, adopt_partition, check_adoptable};
+pub use mend::{
+    Adopted, RebuiltHead, adopt_partition, check_adoptable, rebuild_head_from_manifests, rebuild_index, rebuild_pages,
+    rebuild_state,
+};
 pub use metadata::{discard_damaged_metadata, fence_metadata, get_metadata, put_metadata};
 pub use prefix::{
     Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data, read_owner,

@@ -1,6 +1,6 @@
 //! One partition's share of the bucket. `write` changes it and `read` reads it.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
@@ -8,10 +8,11 @@ use std::rc::{Rc, Weak};
 use firn_records::{Epoch, Offset, PartitionId};
 
 use crate::format::{Head, Link, State};
+use crate::place::Place;
 use crate::{Tier, TierError};
 
-/// `offload`, `expire_before`, `clear` and `tidy` must not overlap. Each is one attempt, and is safe to repeat after a
-/// failure. Readers run beside them.
+/// `offload`, `expire_before`, `clear`, `tidy`, `replace` and the rebuilds must not overlap.
+/// Each is one attempt, and is safe to repeat after a failure. Readers run beside them.
 pub struct RemoteLog {
     pub(crate) tier: Rc<Tier>,
     /// Tells this log's entries in the shard's cache from those of others.
@@ -20,7 +21,7 @@ pub struct RemoteLog {
     pub(crate) folder: String,
     pub(crate) directory: PathBuf,
     /// Set once a swap has been lost.
-    pub(crate) fenced: OnceCell<TierError>,
+    pub(crate) fenced: RefCell<Option<TierError>>,
     /// How many entries at the front of the garbage a sweep has failed on. Only tidying spends time on them again.
     pub(crate) refused: Cell<usize>,
     /// Never ahead of the local disk.
@@ -33,7 +34,7 @@ pub struct RemoteLog {
 impl RemoteLog {
     pub(crate) fn new(tier: Rc<Tier>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<Self> {
         let (total, state) = (Cell::new(Link::sum(&state.head.links)), RefCell::new(Rc::new(state)));
-        let (serial, fenced) = (Cell::new(tier.next_serial()), OnceCell::new());
+        let (serial, fenced) = (Cell::new(tier.next_serial()), RefCell::default());
         Rc::new_cyclic(|this| Self {
             tier,
             serial,
@@ -92,15 +93,32 @@ impl RemoteLog {
         self.this.upgrade().expect("a log that is in use is alive")
     }
 
+    pub(crate) fn place(&self) -> Place<'_> {
+        let local = Some((&self.tier.disk, self.directory.as_path()));
+        Place { store: &*self.tier.store, id: self.id, folder: &self.folder, local }
+    }
+
+    /// Repeats `look` if other objects came to hold the log's offsets while it ran.
+    pub(crate) async fn afresh<T>(&self, look: impl AsyncFn() -> T) -> T {
+        loop {
+            let serial = self.serial.get();
+            let outcome = look().await;
+            if serial == self.serial.get() {
+                return outcome;
+            }
+        }
+    }
+
     /// Makes `state` durable, and only then visible.
     pub(crate) async fn save(&self, state: State) -> Result<(), TierError> {
         if state.version.is_none() {
             self.tier.disk.create_directory(&self.directory).await?;
         }
         self.tier.disk.write_whole(&State::path(&self.directory), &state.encode(self.id)).await?;
-        if self.segment_count() == 0 && !state.head.links.is_empty() {
-            // After a clearing, the cache may know these offsets by objects that are gone.
-            self.serial.set(self.tier.next_serial());
+        let was_cleared = self.segment_count() == 0 && !state.head.links.is_empty();
+        if was_cleared || (self.state().is_replacing() && state.intent.is_none()) {
+            // The caches may know these offsets by objects that are gone.
+            self.tier.disk_cache.forget(self.serial.replace(self.tier.next_serial()), Offset(u64::MAX));
         }
         self.total.set(Link::sum(&state.head.links));
         self.state.replace(Rc::new(state));

@@ -14,7 +14,7 @@ use super::link::Identity;
 use super::{AttemptId, Link, Name, require};
 use crate::Claim;
 
-const PAGE_LINKS: usize = 32;
+pub(crate) const PAGE_LINKS: usize = 32;
 /// This many links of a run stay out of the page, so that the newest segments are found without one.
 const RECENT_LINKS: usize = 8;
 
@@ -82,6 +82,12 @@ impl Head {
         self.epoch().map(|epoch| Claim { node: self.node, epoch: Epoch(epoch) })
     }
 
+    /// `claim`, at the epoch in which the segment at `base_offset` was first offloaded.
+    pub fn first_writer(&self, base_offset: Offset, claim: Claim) -> Claim {
+        let first = self.epochs.iter().rfind(|(_, start)| *start <= base_offset.0);
+        Claim { epoch: first.map_or(claim.epoch, |&(epoch, _)| Epoch(epoch)), ..claim }
+    }
+
     /// The same contents, as the next commit.
     pub fn successor(&self, attempt: AttemptId, claim: Claim) -> Head {
         let epochs = self.epochs_with(claim.epoch);
@@ -101,12 +107,8 @@ impl Head {
             self.links.push(*segment);
             self.next_number = SegmentNumber(segment.summary.number.0 + 1);
             while let Some(run) = self.full_run() {
-                let page = Page(self.links[run.clone()].to_vec());
-                let sum = Link::sum(&page.0).expect("a run is not empty");
-                let link = Link { height: sum.height + 1, attempt: self.attempt, ..sum };
-                let bytes = page.encode(partition, link.name());
-                self.links
-                    .splice(run, [Link { data_bytes: bytes.len() as u64, index_bytes: 0, manifest_bytes: 0, ..link }]);
+                let (link, bytes) = Page(self.links[run.clone()].to_vec()).pack(partition, self.attempt);
+                self.links.splice(run, [link]);
                 pages.push((link.name(), bytes));
             }
         }
@@ -173,8 +175,13 @@ impl Head {
 pub(crate) struct Page(pub Vec<Link>);
 
 impl Page {
-    fn encode(&self, partition: PartitionId, name: Name) -> Bytes {
-        PAGE.writer().required(IDENTITY, &name.identity(partition)).required(LINKS, &self.0).finish()
+    /// The link to it, and its bytes.
+    pub fn pack(&self, partition: PartitionId, attempt: AttemptId) -> (Link, Bytes) {
+        let sum = Link::sum(&self.0).expect("a page is not empty");
+        let link = Link { height: sum.height + 1, attempt, index_bytes: 0, manifest_bytes: 0, ..sum };
+        let bytes =
+            PAGE.writer().required(IDENTITY, &link.name().identity(partition)).required(LINKS, &self.0).finish();
+        (Link { data_bytes: bytes.len() as u64, ..link }, bytes)
     }
 
     pub fn decode(bytes: &Bytes, partition: PartitionId, link: &Link) -> Result<Self, FormatError> {

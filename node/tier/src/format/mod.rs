@@ -10,7 +10,7 @@ mod state;
 use firn_format::{Format, FormatError};
 
 pub(crate) use self::chunk::Chunk;
-pub(crate) use self::head::{Garbage, Head, Page};
+pub(crate) use self::head::{Garbage, Head, PAGE_LINKS, Page};
 pub(crate) use self::link::{AttemptId, Link, Name};
 pub(crate) use self::segment::{Index, Manifest, data_header};
 pub(crate) use self::state::{Intent, State};

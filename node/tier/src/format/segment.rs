@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
+use firn_log::{SegmentNumber, Summary};
 use firn_records::{Epoch, Offset, PartitionId};
 
 use super::link::Identity;
@@ -94,6 +95,22 @@ impl Index {
         let fits = |chunk: &Chunk| u64::from(chunk.plain_bytes) <= link.summary.size_bytes + MAX_PADDING_BYTES;
         require(&INDEX, chunks.iter().all(fits), "a chunk is larger than the segment")?;
         Ok(Self { name, chunks, key: reader.find(KEY)?, tag: reader.find(KEY_TAG)? })
+    }
+
+    /// The link to a segment of which only the index tells. Its number is 0, and it was all appended at `written_ms`.
+    pub fn guess_link(bytes: &Bytes, name: Name, written_ms: i64) -> Option<Link> {
+        let chunks: Vec<Chunk> = INDEX.read(bytes).ok()?.get(CHUNKS).ok()?;
+        let summary = Summary {
+            number: SegmentNumber(0),
+            base_offset: name.base_offset,
+            end_offset: chunks.last()?.end_offset,
+            size_bytes: chunks.iter().map(|chunk| u64::from(chunk.plain_bytes)).sum(),
+            max_timestamp_ms: chunks.iter().map(|chunk| chunk.max_timestamp_ms).max()?,
+            first_append_ms: written_ms,
+            last_append_ms: written_ms,
+        };
+        let (data_bytes, index_bytes) = (chunks.last()?.positions().end, bytes.len() as u32);
+        Some(Link { data_bytes, index_bytes, ..Link::segment(name.attempt, summary) })
     }
 
     /// The key that opens the chunks, if they need one. The error is for a person.

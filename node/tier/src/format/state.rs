@@ -42,6 +42,16 @@ impl State {
         directory.join("remote.state")
     }
 
+    pub fn committed(head: Head, version: Version) -> Self {
+        Self { head: Rc::new(head), version: Some(version), intent: None, unswept: None }
+    }
+
+    /// Whether the attempt under way writes anew a segment that the head holds.
+    pub fn is_replacing(&self) -> bool {
+        let mut intended = self.intent.iter().flat_map(|intent| &intent.objects);
+        intended.any(|each| each.name.is_segment() && each.name.base_offset < self.head.end_offset())
+    }
+
     pub fn garbage(&self) -> &[Garbage] {
         self.unswept.as_ref().unwrap_or(&self.head.garbage)
     }

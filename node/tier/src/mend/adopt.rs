@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::path::Path;
 
+use bytes::Bytes;
 use firn_io::{Disk, random_id};
 use firn_log::SegmentNumber;
 use firn_records::{Epoch, Offset, PartitionId};
 use firn_store::{Store, Version};
 
-use super::place::Place;
-use crate::format::{AttemptId, Head, Name};
+use super::chain::{EVERY_OFFSET, Source};
+use crate::format::{AttemptId, Head, Name, State};
 use crate::object::SWAP_TRIES;
+use crate::place::Place;
 use crate::{Claim, Keys, TierError};
 
 /// Where the new node's log goes on.
@@ -39,12 +41,12 @@ pub async fn adopt_partition(
     folder: &str,
     directory: &Path,
 ) -> Result<Adopted, TierError> {
-    let place = Place { store, id, folder };
+    let place = Place { store, id, folder, local: Some((disk, directory)) };
     let (head, version) = place.take_over(claim).await?;
     let (producers, manifest_fault) = place.last_producers(&head, keys).await?;
     let epochs = head.epochs.iter().map(|&(epoch, start)| (Epoch(epoch), Offset(start))).collect();
     let (offsets, end, next_number) = (head.offsets(), head.end_offset(), head.next_number);
-    place.record(disk, directory, head, version).await?;
+    place.record(&State::committed(head, version)).await?;
     Ok(Adopted { offsets, end, next_number, epochs, producers, manifest_fault })
 }
 
@@ -55,7 +57,7 @@ pub async fn check_adoptable(
     id: PartitionId,
     folder: &str,
 ) -> Result<(), TierError> {
-    let place = Place { store, id, folder };
+    let place = Place { store, id, folder, local: None };
     place.last_producers(&place.head_to_adopt().await?.0, keys).await.map(drop)
 }
 
@@ -69,26 +71,28 @@ impl Place<'_> {
         }
     }
 
-    async fn head_to_adopt(self) -> Result<(Head, Option<Version>), TierError> {
-        let found = |(head, version)| (head, Some(version));
+    /// With its version, or with its pages if it has yet to be stored.
+    async fn head_to_adopt(self) -> Result<(Head, Option<Version>, Vec<(Name, Bytes)>), TierError> {
+        let found = |(head, version)| (head, Some(version), Vec::new());
         if let Some(head) = self.head().await? {
             return Ok(found(head));
         }
         match self.first_head().await {
             // The old node may have committed since the first look.
             Err(error @ TierError::Damaged(_)) => self.head().await?.map(found).ok_or(error),
-            head => Ok((head?, None)),
+            first => first.map(|(head, pages)| (head, None, pages)),
         }
     }
 
     async fn take_over(self, claim: Claim) -> Result<(Head, Version), TierError> {
         let mut tries = 0;
         loop {
-            let (old, version) = match self.head_to_adopt().await? {
-                (head, Some(version)) if head.writer() == Some(claim) => return Ok((head, version)),
+            let (old, version, pages) = match self.head_to_adopt().await? {
+                (head, Some(version), _) if head.writer() == Some(claim) => return Ok((head, version)),
                 found => found,
             };
             self.require_replaceable(&old, claim)?;
+            self.store_pages(pages).await?;
             let head = old.successor(AttemptId(random_id()), claim);
             tries += 1;
             match self.swap(&head, version).await {
@@ -99,15 +103,19 @@ impl Place<'_> {
     }
 
     /// What stands in for a head that is absent. No second attempt begins before the first has left a head, so the
-    /// objects of two show that one has been lost.
-    async fn first_head(self) -> Result<Head, TierError> {
-        let prefix = format!("{}/", self.folder);
-        let listed = self.store.list(&prefix, None).await?;
-        let names = listed.entries.iter().filter_map(|entry| Name::of_key(entry.key.strip_prefix(&prefix)?));
-        let names = Vec::from_iter(names);
-        if names.iter().any(|name| name.attempt != names[0].attempt) {
+    /// objects of two show that one has been lost. Those of one may have been committed too, so they are kept if they
+    /// are complete.
+    async fn first_head(self) -> Result<(Head, Vec<(Name, Bytes)>), TierError> {
+        let listed = self.list(EVERY_OFFSET).await?;
+        if listed.iter().any(|each| each.name.attempt != listed[0].name.attempt) {
             return Err(TierError::damaged(&Head::key(self.folder), "it is missing, though segments are there"));
         }
-        Ok(Head::default())
+        let chain = self.chain(&listed).await?;
+        let segment_count = listed.iter().filter(|each| each.is_data).count();
+        let is_complete = chain.iter().all(|each| each.has_data && matches!(each.source, Source::Manifest(_)));
+        if chain.is_empty() || !is_complete || chain.len() != segment_count {
+            return Ok(Default::default());
+        }
+        Ok(self.head_over(&chain, [0; 16]))
     }
 }

@@ -31,11 +31,11 @@ impl Demands {
 impl RemoteLog {
     /// The chunk that holds `offset`. If it has to be downloaded, the next ones come with it, up to `wanted_bytes`.
     pub(super) async fn frames(&self, offset: Offset, wanted_bytes: usize) -> Result<Rc<Frames>, TierError> {
-        let flight = match self.flight_to(offset) {
-            Some(flight) => flight,
-            None => self.demand(offset, wanted_bytes).await,
+        let load = async || match self.flight_to(offset) {
+            Some(flight) => flight.wait().await,
+            None => self.demand(offset, wanted_bytes).await.wait().await,
         };
-        let outcome = flight.wait().await;
+        let outcome = self.afresh(load).await;
         // A missing object is no damage if it expired meanwhile.
         outcome.map(Item::into_frames).map_err(|error| self.require_held(offset).err().unwrap_or(error))
     }

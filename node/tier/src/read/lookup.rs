@@ -41,8 +41,9 @@ impl RemoteLog {
     /// The first segment that ends after `from` and whose max timestamp is `timestamp_ms` or later.
     pub(super) async fn find_segment(&self, from: Offset, timestamp_ms: i64) -> Result<Option<Link>, TierError> {
         loop {
-            let head = self.head();
+            let (head, serial) = (self.head(), self.serial.get());
             match self.descend(&head, from, timestamp_ms).await {
+                _ if self.serial.get() != serial => {}
                 // Expiry deletes a page as soon as it has moved the page's links into the head.
                 Err(TierError::Damaged(_)) if self.head().sequence != head.sequence => {}
                 outcome => return outcome,
@@ -69,6 +70,10 @@ impl RemoteLog {
 
     /// The index of the segment that holds `offset`.
     pub(super) async fn index_at(&self, offset: Offset) -> Result<Rc<Index>, TierError> {
+        self.afresh(async || self.find_index(offset).await).await
+    }
+
+    async fn find_index(&self, offset: Offset) -> Result<Rc<Index>, TierError> {
         if let Some((key, flight)) = self.tier.cache.covering(self.serial.get(), Level::Index, offset) {
             self.tier.cache.mark_used(key);
             return Ok(flight.wait().await?.into_index());
@@ -82,13 +87,16 @@ impl RemoteLog {
     }
 
     pub(crate) async fn page(&self, link: &Link) -> Result<Rc<Page>, TierError> {
-        self.follow(link).await.map(Item::into_page)
+        self.afresh(async || self.follow(link).await).await.map(Item::into_page)
     }
 
     async fn follow(&self, link: &Link) -> Result<Item, TierError> {
         let (cache, slot) = (&self.tier.cache, Slot::of_link(self.serial.get(), link));
         if cache.get(slot.key).is_none() {
             cache.make_room(slot.key, slot.memory_bytes).await;
+            if slot.key.log != self.serial.get() {
+                return Err(TierError::Moved);
+            }
         }
         let flight = cache.get(slot.key).unwrap_or_else(|| self.load_link(*link, None));
         cache.mark_used(slot.key);

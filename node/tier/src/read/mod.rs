@@ -97,6 +97,7 @@ impl RemoteLog {
             from = from.max(offsets.start);
             let Some(segment) = self.find_segment(from, timestamp_ms).await? else { return Ok(None) };
             from = from.max(segment.summary.base_offset);
+            let serial = self.serial.get();
             let search = async {
                 let index = self.index(&segment).await?;
                 for chunk in index.from(from).iter().filter(|chunk| chunk.max_timestamp_ms >= timestamp_ms) {
@@ -110,6 +111,7 @@ impl RemoteLog {
                 Ok(None)
             };
             match search.await {
+                _ if self.serial.get() != serial => {}
                 Ok(None) => from = segment.summary.end_offset,
                 Err(_) if self.require_held(from).is_err() => {}
                 outcome => return outcome,

@@ -100,6 +100,9 @@ impl RemoteLog {
         let (mut lead, mut share_bytes) = (Lead::new(self, level), self.share_bytes());
         loop {
             let (changed, joined) = (reader.changed.notified(), self.tier.readers.joined.notified());
+            if lead.log != self.serial.get() {
+                lead = Lead::new(self, level);
+            }
             lead.frontier(reader.position());
             let former_share_bytes = std::mem::replace(&mut share_bytes, self.share_bytes());
             // A slow reader would otherwise keep for long what it took while it was alone. A step may overshoot by a
@@ -165,7 +168,7 @@ impl RemoteLog {
             }
         }
         let index = self.index_at(frontier).await?;
-        if reader.position() > frontier {
+        if reader.position() > frontier || lead.log != self.serial.get() {
             return Ok(true);
         }
         let (name, chunks) = (index.name, index.from(frontier));
@@ -194,6 +197,9 @@ impl RemoteLog {
             return Ok(false);
         }
         let segment = self.find_segment(frontier, i64::MIN).await?.ok_or(TierError::Moved)?;
+        if lead.log != self.serial.get() {
+            return Ok(true);
+        }
         let slot = Slot::of_link(self.serial.get(), &segment);
         if self.tier.cache.get(slot.key).is_none() {
             if !self.may_prefetch(reader, slot.key, segment.index_bytes as usize, slot.memory_bytes) {

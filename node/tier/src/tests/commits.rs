@@ -66,7 +66,7 @@ async fn recover(rig: &Rig, log: &Rc<RemoteLog>, segments: &[SealedSegment], pro
 }
 
 /// Gives `verdict` to call number `place`, and if `is_lasting` fails all later ones. Returns the count of calls.
-fn break_call(rig: &Rig, place: u64, verdict: Verdict, is_lasting: bool) -> Arc<AtomicU64> {
+pub fn break_call(rig: &Rig, place: u64, verdict: Verdict, is_lasting: bool) -> Arc<AtomicU64> {
     let calls = Arc::new(AtomicU64::new(0));
     let counter = calls.clone();
     rig.store.set_hook(move |_| {

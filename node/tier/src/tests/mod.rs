@@ -1,5 +1,6 @@
 //! The tier in the simulation, against a bucket in memory.
 
+mod adoption;
 mod audit;
 mod clean_up;
 mod commits;
@@ -10,8 +11,10 @@ mod encryption;
 mod fairness;
 mod golden;
 mod key_ring;
+mod mending;
 mod paging;
 mod prefetch;
 mod prefix;
+mod rebuilt_heads;
 mod rig;
 mod source;

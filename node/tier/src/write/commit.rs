@@ -4,8 +4,6 @@
 //! attempt in doubt is instead raced by a *void* head: the old contents, with the attempt's objects as garbage. Both
 //! carry the attempt's id and replace the same version, so exactly one is ever committed, and it says what to delete.
 
-use std::rc::Rc;
-
 use firn_store::{Condition, ErrorKind, Version};
 
 use crate::format::{AttemptId, Garbage, Head, Intent, State};
@@ -15,12 +13,12 @@ impl RemoteLog {
     /// Whether [`Self::tidy`] has work to do.
     pub fn needs_tidying(&self) -> bool {
         let state = self.state();
-        self.fenced.get().is_none() && (state.intent.is_some() || !state.garbage().is_empty())
+        self.fenced.borrow().is_none() && (state.intent.is_some() || !state.garbage().is_empty())
     }
 
     /// Whether an attempt was cut short, and its outcome is not known yet.
     pub fn is_undecided(&self) -> bool {
-        self.fenced.get().is_none() && self.state().intent.is_some()
+        self.fenced.borrow().is_none() && self.state().intent.is_some()
     }
 
     /// Finishes or undoes an attempt that was cut short, and deletes what the head has dropped.
@@ -30,35 +28,41 @@ impl RemoteLog {
     }
 
     /// The head that an attempt starts from.
-    pub(super) fn draft(&self, attempt: AttemptId) -> Head {
+    pub(crate) fn draft(&self, attempt: AttemptId) -> Head {
         let state = self.state();
         Head { garbage: state.garbage().to_vec(), ..state.head.successor(attempt, self.tier.claim) }
     }
 
     /// Comes before an attempt's first write to the bucket.
-    pub(super) async fn intend(&self, attempt: AttemptId, objects: Vec<Garbage>) -> Result<(), TierError> {
+    pub(crate) async fn intend(&self, attempt: AttemptId, objects: Vec<Garbage>) -> Result<(), TierError> {
         let state = self.state();
         assert!(state.intent.is_none(), "changes to one partition do not overlap");
         self.save(State { intent: Some(Intent { attempt, objects }), ..State::clone(&state) }).await
     }
 
     /// Decides the attempt that is in doubt, if there is one.
-    pub(super) async fn settle(&self) -> Result<(), TierError> {
-        if let Some(fenced) = self.fenced.get() {
-            return Err(fenced.clone());
+    pub(crate) async fn settle(&self) -> Result<(), TierError> {
+        if let Some(fenced) = self.fenced.borrow().clone() {
+            return Err(fenced);
         }
-        let state = self.state();
-        let Some(intent) = &state.intent else { return Ok(()) };
-        let mut void = self.draft(intent.attempt);
-        void.garbage.extend(&intent.objects);
+        let Some(void) = self.void_head() else { return Ok(()) };
         self.commit(void).await
     }
 
+    /// The head that undoes the attempt in doubt, if there is one.
+    pub(crate) fn void_head(&self) -> Option<Head> {
+        let state = self.state();
+        let intent = state.intent.as_ref()?;
+        let mut void = self.draft(intent.attempt);
+        void.garbage.extend(&intent.objects);
+        Some(void)
+    }
+
     /// Ends the recorded attempt with `head`, or with another head of that attempt if one got there first.
-    pub(super) async fn commit(&self, head: Head) -> Result<(), TierError> {
+    pub(crate) async fn commit(&self, head: Head) -> Result<(), TierError> {
         let (head, version) = self.swap(head).await?;
         let (bytes, segments) = (self.size_bytes(), self.segment_count());
-        self.save(State { head: Rc::new(head), version: Some(version), intent: None, unswept: None }).await?;
+        self.save(State::committed(head, version)).await?;
         self.tier.metrics.offload_bytes.add(self.size_bytes().saturating_sub(bytes));
         self.tier.metrics.offload_segments.add(self.segment_count().saturating_sub(segments));
         Ok(())
@@ -87,7 +91,11 @@ impl RemoteLog {
             }
             if found.attempt != known.head.attempt {
                 // The intent stays and nothing is deleted: the other writer may have built on this very attempt.
-                return Err(self.fenced.get_or_init(|| TierError::fenced(&key, found.epoch().unwrap_or(0))).clone());
+                return Err(self
+                    .fenced
+                    .borrow_mut()
+                    .insert(TierError::fenced(&key, found.epoch().unwrap_or(0)))
+                    .clone());
             }
             // The same head has another version once the bucket has been copied or the object put back.
             if expected.as_ref() == Some(&object.version) || !std::mem::take(&mut may_retry) {

@@ -3,7 +3,7 @@
 use firn_io::random_id;
 use firn_records::Offset;
 
-use crate::format::{AttemptId, Garbage, Head, Link, Name};
+use crate::format::{AttemptId, Garbage, Head, Link};
 use crate::{RemoteLog, TierError};
 
 /// One commit drops about this many segments and pages, so that a head stays small however much expires at once.
@@ -108,16 +108,9 @@ impl RemoteLog {
 
     /// The segments and pages below a page, by the offsets in their keys.
     async fn list_below(&self, page: &Link) -> Result<Vec<Garbage>, TierError> {
-        let (prefix, mut from, mut names) = (format!("{}/", self.folder), None, Vec::new());
-        loop {
-            let listed = self.tier.store.list(&prefix, from.as_deref()).await?;
-            let found = listed.entries.iter().filter_map(|entry| Name::of_key(entry.key.strip_prefix(&prefix)?));
-            names.extend(found.filter(|name| name.height < page.height && page.offsets().contains(&name.base_offset)));
-            names.dedup();
-            from = listed.next;
-            if from.is_none() {
-                return Ok(names.into_iter().map(|name| Garbage { name, has_uploads: false }).collect());
-            }
-        }
+        let listed = self.place().list(page.offsets()).await?;
+        let mut names = Vec::from_iter(listed.iter().map(|each| each.name).filter(|name| name.height < page.height));
+        names.dedup();
+        Ok(names.into_iter().map(|name| Garbage { name, has_uploads: false }).collect())
     }
 }

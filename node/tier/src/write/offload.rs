@@ -1,15 +1,14 @@
 //! Adds sealed segments to the head.
 
-use bytes::Bytes;
 use firn_io::{now, random_id};
 use firn_log::SealedSegment;
 
 use super::upload::each_to_its_end;
-use crate::format::{AttemptId, Garbage, Link, Name};
+use crate::format::{AttemptId, Garbage, Link};
 use crate::{RemoteLog, TierError};
 
 /// A bucket that refuses deletes must not fill the disk, so offload goes on until the head carries this much garbage.
-const GARBAGE_LIMIT: usize = 1024;
+pub(crate) const GARBAGE_LIMIT: usize = 1024;
 
 impl RemoteLog {
     /// Uploads consecutive segments and commits them with one swap. Those that the head holds already, or has expired,
@@ -30,12 +29,12 @@ impl RemoteLog {
 
         let attempt = AttemptId(random_id());
         self.intend(attempt, self.plan(attempt, segments)?).await?;
-        let uploads = segments.iter().map(|segment| self.upload_segment(attempt, segment));
+        let uploads = segments.iter().map(|segment| self.upload_segment(attempt, self.tier.claim, segment));
         let links = each_to_its_end(uploads, self.tier.uploads.concurrency()).await?;
         let mut head = self.draft(attempt);
         let first = links[0].summary.base_offset;
         head.encrypted_from = self.tier.keys().map(|_| head.encrypted_from.map_or(first, |from| from.min(first)));
-        self.store_pages(head.append(self.id, &links)).await?;
+        self.place().store_pages(head.append(self.id, &links)).await?;
         self.commit(head).await?;
         self.tier.metrics.offload_latency.record(start.elapsed());
         Ok(())
@@ -60,16 +59,5 @@ impl RemoteLog {
             has_uploads: self.tier.uploads.may_take_parts(segment),
         });
         Ok(data.chain(pages).collect())
-    }
-
-    async fn store_pages(&self, pages: Vec<(Name, Bytes)>) -> Result<(), TierError> {
-        if !pages.is_empty() {
-            self.tier.disk.create_directory(&Name::pages_directory(&self.directory)).await?;
-        }
-        let stores = pages.into_iter().map(|(name, bytes)| async move {
-            self.tier.disk.write_whole(&name.page_path(&self.directory), &bytes).await?;
-            self.put_and_compare(&name.page_key(&self.folder), bytes).await
-        });
-        each_to_its_end(stores, self.tier.uploads.concurrency()).await.map(drop)
     }
 }

@@ -51,7 +51,7 @@ impl Tier {
 
 impl RemoteLog {
     /// Comes before an attempt. What the bucket refuses fails it only at `limit` entries, which bounds the head.
-    pub(super) async fn make_way(&self, limit: usize) -> Result<(), TierError> {
+    pub(crate) async fn make_way(&self, limit: usize) -> Result<(), TierError> {
         self.settle().await?;
         let is_crowded = || self.state().garbage().len() >= limit;
         match self.sweep(if is_crowded() { 0 } else { self.refused.get() }).await {

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::iter;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use firn_io::{Permits, off_shard, wall_ms};
 use firn_log::{Extent, SealedSegment};
 use firn_store::{Condition, ErrorKind, MAX_PARTS, MIN_PART_BYTES};
@@ -13,7 +12,8 @@ use futures_util::{StreamExt, future, stream};
 use super::parts::{Part, Parts, leading, size_bytes};
 use crate::format::{AttemptId, Chunk, Index, Link, Manifest, data_header};
 use crate::keys::DataKey;
-use crate::{RemoteLog, TierError, TierSettings};
+use crate::object::{garbled, put_and_compare};
+use crate::{Claim, RemoteLog, TierError, TierSettings};
 
 /// A part is read in pieces of about this size, so that a journal write never queues behind a long read.
 pub(super) const READ_BYTES: usize = 1 << 20;
@@ -52,7 +52,7 @@ impl UploadLimits {
     }
 
     /// Whether the upload may be a multipart one. If the segment compresses well it is a single PUT after all.
-    pub(super) fn may_take_parts(&self, segment: &SealedSegment) -> bool {
+    pub(crate) fn may_take_parts(&self, segment: &SealedSegment) -> bool {
         let extents: Vec<Extent> = segment.extents().collect();
         leading(&extents, self.part_bytes(&extents)).len() < extents.len()
     }
@@ -60,7 +60,7 @@ impl UploadLimits {
 
 /// Runs `limit` jobs at a time. After a failure it starts no more, but lets those under way end: a write that is
 /// abandoned could land after the delete that is meant to undo it.
-pub(super) async fn each_to_its_end<T>(
+pub(crate) async fn each_to_its_end<T>(
     jobs: impl Iterator<Item = impl Future<Output = Result<T, TierError>>>,
     limit: usize,
 ) -> Result<Vec<T>, TierError> {
@@ -73,7 +73,13 @@ pub(super) async fn each_to_its_end<T>(
 }
 
 impl RemoteLog {
-    pub(super) async fn upload_segment(&self, attempt: AttemptId, segment: &SealedSegment) -> Result<Link, TierError> {
+    /// The manifest names `claim` as its writer.
+    pub(crate) async fn upload_segment(
+        &self,
+        attempt: AttemptId,
+        claim: Claim,
+        segment: &SealedSegment,
+    ) -> Result<Link, TierError> {
         let _turn = self.tier.uploads.segments.acquire(1).await;
         let mut link = Link::segment(attempt, *segment.summary());
         let (name, id) = (link.name(), self.id);
@@ -84,7 +90,7 @@ impl RemoteLog {
         let chunks = self.send(&key, &parts).await?;
 
         link.data_bytes = chunks.last().map_or(0, |chunk| chunk.positions().end);
-        let (claim, written_ms, producers) = (self.tier.claim, wall_ms(), segment.producers().to_vec());
+        let (written_ms, producers) = (wall_ms(), segment.producers().to_vec());
         let descriptions = off_shard(move || {
             let key = data_key.as_deref().zip(wrapped.as_ref());
             let index = Index::new(name, chunks, key).encode(id);
@@ -98,8 +104,8 @@ impl RemoteLog {
 
         let (data, index, manifest) = future::join3(
             self.check_size(&key, link.data_bytes),
-            self.put_and_compare(&name.index_key(&self.folder), index),
-            self.put_and_compare(&name.manifest_key(&self.folder), manifest),
+            put_and_compare(&*self.tier.store, &name.index_key(&self.folder), index),
+            put_and_compare(&*self.tier.store, &name.manifest_key(&self.folder), manifest),
         )
         .await;
         data.and(index).and(manifest)?;
@@ -138,15 +144,6 @@ impl RemoteLog {
     async fn check_size(&self, key: &str, size_bytes: u64) -> Result<(), TierError> {
         if self.tier.store.size(key).await? == size_bytes { Ok(()) } else { Err(garbled(key)) }
     }
-
-    pub(super) async fn put_and_compare(&self, key: &str, bytes: Bytes) -> Result<(), TierError> {
-        self.tier.store.put(key, vec![bytes.clone()], Condition::None).await?;
-        if self.tier.store.get(key).await?.body == bytes { Ok(()) } else { Err(garbled(key)) }
-    }
-}
-
-fn garbled(key: &str) -> TierError {
-    TierError::Damaged(format!("{key:?} in the bucket differs from what was just written; check the object store"))
 }
 
 pub(super) fn unsound(segment: &SealedSegment, reason: impl std::fmt::Display) -> TierError {
