@@ -14,7 +14,7 @@ pub struct Options {
     /// Fewer, shorter and smaller runs, which show little of the spread
     #[arg(long)]
     pub quick: bool,
-    /// The rows to measure [default: all]
+    /// The rows to measure [default: all but busy-check]
     #[arg(long, value_name = "ROW,...", value_delimiter = ',')]
     pub only: Vec<Part>,
     /// The servers of the first seven rows [default: all, and with --quick all but kafka-sync]
@@ -60,12 +60,14 @@ pub enum Part {
     Encrypted,
     Stalls,
     Crowd,
+    DeepCheck,
     Isolation,
     Local,
     Idle,
     Shards,
     Partitions,
     Segments,
+    BusyCheck,
 }
 
 /// The name of a choice, as the command line spells it.
@@ -86,6 +88,7 @@ pub struct Effort {
     pub local_mib: u64,
     /// The smaller of the two histories that are compared. The other is ten times as long.
     pub remote_segments: u64,
+    pub busy_seconds: u64,
 }
 
 impl Effort {
@@ -98,6 +101,7 @@ impl Effort {
         cold_mib: 1536,
         local_mib: 2048,
         remote_segments: 10_000,
+        busy_seconds: 600,
     };
     const QUICK: Self = Self {
         repetitions: 1,
@@ -108,6 +112,7 @@ impl Effort {
         cold_mib: 768,
         local_mib: 768,
         remote_segments: 200,
+        busy_seconds: 20,
     };
 
     pub fn measured(&self) -> Duration {
@@ -126,7 +131,7 @@ impl Options {
     }
 
     pub fn wants(&self, part: Part) -> bool {
-        self.only.is_empty() || self.only.contains(&part)
+        (self.only.is_empty() && part != Part::BusyCheck) || self.only.contains(&part)
     }
 
     pub fn contenders(&self) -> Vec<Contender> {

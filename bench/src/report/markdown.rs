@@ -6,12 +6,13 @@ use super::series::quantity;
 use super::{Limit, Measure, Results, Row, Section, Series, Trial, Verdict, figure};
 use crate::options::name_of;
 
-const SECTIONS: [(Section, &str); 5] = [
+const SECTIONS: [(Section, &str); 6] = [
     (Section::Producers, "Producers"),
     (Section::Subscriptions, "Shared subscriptions"),
     (Section::Footprint, "Memory, start-up and idling"),
     (Section::Reads, "Reads"),
     (Section::Growth, "Growth"),
+    (Section::Checks, "Checks"),
 ];
 
 /// Above this share of a core, other processes may have changed a run's result.

@@ -12,6 +12,7 @@ pub enum Section {
     Footprint,
     Reads,
     Growth,
+    Checks,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]

@@ -48,6 +48,10 @@ impl Bucket {
         self.server.set_distance(Distance { first_byte: Duration::from_millis(first_byte_ms), ..Distance::S3 });
     }
 
+    pub fn set_no_distance(&self) {
+        self.server.set_distance(Distance::NONE);
+    }
+
     /// Stalls that share of the requests, drawn at random, while `work` runs. Also returns how many it stalled.
     pub fn stalling<T>(&self, share: f64, length: Duration, work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {
         let earlier_stalls = self.server.faults_injected();
@@ -91,6 +95,10 @@ impl Bucket {
             let usage = self.server.usage(Kind::Get);
             Ok((last.replace(usage) == Some(usage)).then_some(usage.sent_bytes))
         })
+    }
+
+    pub fn listings(&self) -> u64 {
+        self.server.usage(Kind::List).requests
     }
 
     pub fn gets(&self) -> u64 {

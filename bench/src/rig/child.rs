@@ -44,7 +44,7 @@ impl Child {
     pub fn output(name: &str, command: &mut Command) -> Result<String> {
         let mut child = Self::spawn(name, command)?;
         child.finish()?;
-        read(&child.stdout)
+        child.printed()
     }
 
     pub fn id(&self) -> u32 {
@@ -61,14 +61,25 @@ impl Child {
         Ok(kill_process_group(Pid::from_child(&self.process), signal)?)
     }
 
+    pub fn kill(&mut self) {
+        // This fails only for a child that has already been waited for.
+        if self.signal(Signal::KILL).is_ok() {
+            let _ = self.process.wait();
+        }
+    }
+
     pub fn check_running(&mut self) -> Result<()> {
         self.process.try_wait()?.map_or(Ok(()), |status| Err(self.last_words(status).into()))
     }
 
     /// Waits for it to end, which it must do with success.
     pub fn finish(&mut self) -> Result<()> {
-        let status = wait::until(&format!("{} to end", self.name), 25, || Ok(self.process.try_wait()?))?;
+        let status = wait::until(&format!("{} to end", self.name), 2, || Ok(self.process.try_wait()?))?;
         if status.success() { Ok(()) } else { Err(self.last_words(status).into()) }
+    }
+
+    pub fn printed(&self) -> Result<String> {
+        read(&self.stdout)
     }
 
     fn last_words(&self, status: ExitStatus) -> String {
@@ -80,10 +91,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // This fails only for a child that has already been waited for.
-        if self.signal(Signal::KILL).is_ok() {
-            let _ = self.process.wait();
-        }
+        self.kill();
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod broker;
 mod bucket;
+mod check;
 mod child;
 mod cpu;
 mod fio;
@@ -20,6 +21,7 @@ use tempfile::TempDir;
 
 pub use self::broker::Broker;
 pub use self::bucket::Bucket;
+pub use self::check::Check;
 pub use self::cpu::{Meter, Spent};
 pub use self::fio::Device;
 #[cfg(test)]

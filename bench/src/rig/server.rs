@@ -159,6 +159,25 @@ impl Server {
     pub fn restart(&mut self, rig: &Rig, flags: &[&str]) -> Result<()> {
         self.child.signal(Signal::TERM)?;
         self.child.finish()?;
+        self.start_again(rig, flags)
+    }
+
+    /// Kills firn, deletes its data directory, and starts it on one made from `bucket`. Returns what the restore took.
+    pub fn restore(&mut self, rig: &Rig, bucket: &Bucket) -> Result<(Duration, u64)> {
+        self.child.kill();
+        let data = self.directory.path().join("data");
+        fs::remove_dir_all(&data)?;
+        rustix::fs::sync();
+        let mut command = child::command(&rig.firn, &[]);
+        command.args(["restore", "--remote", &bucket.url(), "--data-dir"]).arg(data).envs(bucket.environment());
+        bucket.reset_usage();
+        let started = Instant::now();
+        Child::output("firn restore", &mut command)?;
+        let took = (started.elapsed(), bucket.requests_and_bytes().0);
+        self.start_again(rig, &[]).map(|()| took)
+    }
+
+    fn start_again(&mut self, rig: &Rig, flags: &[&str]) -> Result<()> {
         rustix::fs::sync();
         let started = Instant::now();
         self.child = Child::spawn("firn", firn_command(rig, &self.place, &self.environment).args(flags))?;
@@ -180,7 +199,11 @@ impl Server {
     }
 
     pub fn metrics(&self) -> Result<Metrics> {
-        Metrics::scrape(next_port(self.address))
+        Metrics::scrape(self.admin_address())
+    }
+
+    pub(super) fn admin_address(&self) -> SocketAddr {
+        next_port(self.address)
     }
 
     pub fn meter(&self) -> Result<Meter> {

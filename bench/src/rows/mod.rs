@@ -1,7 +1,9 @@
 //! What is measured, and against which targets.
 
+mod busy_check;
 mod cold;
 mod crowd;
+mod deep_check;
 mod encrypted;
 mod growth;
 mod idle;
@@ -49,6 +51,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     take(Section::Reads, Part::Encrypted, &mut || encrypted::measure(rig, ColdLog::once(&mut cold_log, rig)?));
     take(Section::Reads, Part::Stalls, &mut || stalls::measure(rig, ColdLog::once(&mut cold_log, rig)?));
     take(Section::Reads, Part::Crowd, &mut || crowd::measure(rig, ColdLog::once(&mut cold_log, rig)?));
+    take(Section::Checks, Part::DeepCheck, &mut || deep_check::measure(rig, ColdLog::once(&mut cold_log, rig)?));
     // Last, as it moves the bucket aside for good.
     take(Section::Reads, Part::Isolation, &mut || ColdLog::once(&mut cold_log, rig)?.isolation(rig));
     drop(cold_log);
@@ -59,6 +62,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     take(Section::Growth, Part::Shards, &mut || growth::shards(rig));
     take(Section::Growth, Part::Partitions, &mut || growth::partitions(rig));
     take(Section::Growth, Part::Segments, &mut || segments::measure(rig));
+    take(Section::Checks, Part::BusyCheck, &mut || busy_check::measure(rig));
     (results.seconds, results.is_interrupted) = (rig.started.elapsed().as_secs(), wait::signal().is_some());
     Ok(())
 }

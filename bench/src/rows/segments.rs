@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::cold::NEAR_MS;
 use super::growth::compare;
 use crate::Result;
-use crate::report::{Row, Series, figure};
-use crate::rig::{Bucket, Rig, Server, wait};
+use crate::report::{Limit, Row, Section, Series, figure};
+use crate::rig::{Bucket, Check, Rig, Server, wait};
 
 const TOPIC: &str = "history";
 /// A partition offloads one batch of segments at a time, so a few are needed to keep the cores busy.
@@ -21,12 +22,14 @@ const OFFLOADED: &str = "firn_offload_segments_total";
 
 /// Each cost's name and unit, and by how much it may grow with ten times the history. One offload is the same work
 /// however long the history is, but for a head with one more level of links.
-const COSTS: [(&str, &str, f64); 5] = [
+const COSTS: [(&str, &str, f64); 7] = [
     ("restart", "ms", 10.0),
     ("resident memory after it", "MiB", 10.0),
     ("time of one offload", "ms", 2.0),
     ("requests of one offload", "", 2.0),
     ("bytes of one offload", "KiB", 2.0),
+    ("time of a restore", "ms", 1.5),
+    ("requests of a restore", "", 1.1),
 ];
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
@@ -34,8 +37,10 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let mut server = Server::firn(rig, &[], Some(&bucket))?;
     server.broker()?.create_topic(TOPIC, PARTITIONS, &SETTINGS)?;
     let sizes = [rig.effort.remote_segments, 10 * rig.effort.remote_segments];
+    let mut checks = Vec::new();
     let mut costs_at = |segments| {
         grow(rig, &server, &bucket, segments)?;
+        checks = shallow_checks(rig, &server, &bucket)?;
         costs(rig, &mut server, &bucket)
     };
     let (smaller, larger) = (costs_at(sizes[0])?, costs_at(sizes[1])?);
@@ -43,7 +48,27 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     let row = |((what, _, factor), pair): (_, (Series, Series))| {
         compare([&sizes[0], &sizes[1]], what, pair.into(), Some(factor))
     };
-    Ok(COSTS.into_iter().zip(smaller.into_iter().zip(larger)).map(row).collect())
+    Ok(COSTS.into_iter().zip(smaller.into_iter().zip(larger)).map(row).chain(checks).collect())
+}
+
+/// A listing has 1,000 objects, three to a segment, and a page of links has 32 segments.
+fn shallow_checks(rig: &Rig, server: &Server, bucket: &Bucket) -> Result<Vec<Row>> {
+    let segments = bucket.segments();
+    let row = |subject: &str, check: &dyn Fn() -> Result<Check>| -> Result<Row> {
+        bucket.reset_usage();
+        let Check { remote_segments, seconds, .. } = check()?;
+        if remote_segments < segments {
+            return Err(format!("the check of {subject} saw {remote_segments} of {segments} segments").into());
+        }
+        let name = format!("shallow check of {subject}, {} segments: requests", figure(segments as f64));
+        let note = format!("{} were listings, and it took {} s.", bucket.listings(), figure(seconds));
+        let row = Row::new(Section::Checks, name, Series::of("", [bucket.requests_and_bytes().0 as f64]));
+        Ok(row.target(Limit::AtMost(segments as f64 / 20.0), "one for 20 segments").note(note))
+    };
+    Ok(vec![
+        row("a running node", &|| Check::of_node(rig, server, &[]))?,
+        row("a bucket alone", &|| Check::of_bucket(rig, bucket, &[]))?,
+    ])
 }
 
 fn grow(rig: &Rig, server: &Server, bucket: &Bucket, segments: u64) -> Result<()> {
@@ -69,7 +94,7 @@ fn grow(rig: &Rig, server: &Server, bucket: &Bucket, segments: u64) -> Result<()
     wait::until("eviction", 50, || Ok((broker.first_local_offset(TOPIC)? == end).then_some(())))
 }
 
-fn costs(rig: &Rig, server: &mut Server, bucket: &Bucket) -> Result<[Series; 5]> {
+fn costs(rig: &Rig, server: &mut Server, bucket: &Bucket) -> Result<[Series; 7]> {
     let mut costs = COSTS.map(|(_, unit, _)| Series::new(unit));
     for _ in 0..rig.effort.repetitions {
         server.restart(rig, &[])?;
@@ -100,5 +125,13 @@ fn costs(rig: &Rig, server: &mut Server, bucket: &Bucket) -> Result<[Series; 5]>
         ];
         costs.iter_mut().zip(samples).for_each(|(series, sample)| series.push(sample));
     }
+    // Last, as the node that it makes has none of the pages on its disk.
+    bucket.set_distance_ms(NEAR_MS);
+    for _ in 0..rig.effort.repetitions {
+        let ((time, requests), [.., times_ms, request_counts]) = (server.restore(rig, bucket)?, &mut costs);
+        times_ms.push(time.as_secs_f64() * 1000.0);
+        request_counts.push(requests as f64);
+    }
+    bucket.set_no_distance();
     Ok(costs)
 }
