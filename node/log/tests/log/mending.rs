@@ -1,7 +1,7 @@
 //! Reading past damage, and mending a running log.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use firn_io::sim::Simulation;
 use firn_io::{Disk, wall_ms};
@@ -59,6 +59,16 @@ fn lost(stretches: &[Stretch]) -> Vec<u64> {
 fn value_of(simulation: &Simulation, path: &Path, mark: u64) -> usize {
     let value = (!mark).to_le_bytes().repeat(4);
     simulation.faults().edit(path, |bytes| bytes.windows(value.len()).position(|window| window == value)).unwrap()
+}
+
+/// Replaces the first segment by what can be read of it.
+async fn rewrite(rig: &Rig, disk: &Disk) {
+    let (log, partition) = rig.open(0);
+    let mut rewrite = log.rewrite(&partition, Offset(0)).await.unwrap();
+    for stretch in stretches(disk, &view(rig)).await.0 {
+        rewrite.push(stretch).await.unwrap();
+    }
+    rewrite.commit().await.unwrap();
 }
 
 /// The marks that a reader gets, going past gaps.
@@ -164,6 +174,73 @@ fn a_rebuilt_index_is_the_one_that_was_lost_and_none_is_made_of_damaged_frames()
         assert!(matches!(log.rebuild_index(&partition, Offset(1)).await, Err(MendError::Gone(_))));
     };
     simulation.run(test).unwrap();
+}
+
+#[test]
+fn a_rewrite_takes_readers_past_what_is_lost_wherever_a_power_loss_cuts_it() {
+    for steps in 1.. {
+        let simulation = Simulation::new(steps);
+        let outcome = simulation.run(async {
+            let rig = sealed(&simulation, 10, 8 * KIB).await;
+            let path = view(&rig).segments[0].log_path.clone();
+            for mark in [0, 4, 9] {
+                let position = value_of(&simulation, &path, mark);
+                simulation.faults().edit(&path, |bytes| bytes[position] ^= 1);
+            }
+            simulation.faults().crash_in(steps);
+            rewrite(&rig, &simulation.disk()).await;
+            assert_eq!(readable(&rig).await, all_but(10, &[0..1, 4..5, 9..10]));
+        });
+        simulation.faults().crash_in(u64::MAX);
+        simulation.faults().lose_power();
+        let after = async {
+            let rig = Rig::start(small(simulation.disk()), 1).await.unwrap();
+            if !lost(&stretches(&simulation.disk(), &view(&rig)).await.0).is_empty() {
+                assert!(outcome.is_err(), "a commit is durable");
+                rewrite(&rig, &simulation.disk()).await;
+            }
+            assert_eq!(readable(&rig).await, all_but(10, &[0..1, 4..5, 9..10]));
+        };
+        simulation.run(after).unwrap();
+        assert_eq!(files(&simulation, ".log").len(), 1);
+        if outcome.is_ok() {
+            return assert!(steps > 5);
+        }
+    }
+}
+
+#[test]
+fn a_node_starts_and_goes_on_with_its_open_segment_missing_or_cut() {
+    for harm in ["file", "folder", "cut"] {
+        let simulation = Simulation::new(1);
+        let disk = simulation.disk();
+        let path: PathBuf = simulation
+            .run(async {
+                let rig = Rig::start(small(disk.clone()), 1).await.unwrap();
+                rig.append(0, 0..10, 8 * KIB).await;
+                rig.logs[0].close().await;
+                assert_eq!(view(&rig).segments[0].offsets(), Offset(0)..Offset(9), "the journal has the last");
+                view(&rig).segments[0].log_path.clone()
+            })
+            .unwrap();
+        let test = async {
+            let disk = simulation.disk();
+            let cut = value_of(&simulation, &path, 6);
+            match harm {
+                "file" => disk.remove(&path).await.unwrap(),
+                "folder" => disk.remove_tree(path.parent().unwrap()).await.unwrap(),
+                _ => simulation.faults().edit(&path, |bytes| bytes.truncate(cut)),
+            }
+            let rig = Rig::start(small(disk.clone()), 1).await.unwrap();
+            assert!(rig.read(0, 7, KIB).await.is_err());
+            rig.append(0, 10..13, 8 * KIB).await;
+            seal(&rig).await;
+            rewrite(&rig, &disk).await;
+            let gap = if harm == "cut" { 6..9 } else { 0..9 };
+            assert_eq!(readable(&rig).await, all_but(13, &[gap]), "{harm}");
+        };
+        simulation.run(test).unwrap();
+    }
 }
 
 #[test]
