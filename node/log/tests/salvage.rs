@@ -304,3 +304,18 @@ fn a_start_cuts_off_frames_that_a_salvage_could_take_for_later_records() {
     written.simulation.faults().lose_power();
     assert_eq!(written.simulation.faults().edit(&path, |bytes| bytes.len()), 0);
 }
+
+#[test]
+fn without_a_roster_the_journals_of_two_runs_are_told_apart() {
+    for step in 1..60 {
+        let written = write(1, false);
+        written.simulation.faults().crash_in(step);
+        let _crashed = written.simulation.run(async {
+            let _rig = Rig::start(small(written.simulation.disk()), 2).await;
+            sleep(Duration::from_secs(1)).await;
+        });
+        written.simulation.faults().crash_in(u64::MAX);
+        written.remove(Path::new("/data/journal/roster"));
+        assert_eq!(written.mend(&format!("step {step}")).1, 0, "step {step}");
+    }
+}
