@@ -10,6 +10,7 @@ mod drain;
 pub mod messages;
 mod pulsar;
 mod readiness;
+pub mod repair;
 mod reply;
 mod routes;
 mod server;

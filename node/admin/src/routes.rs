@@ -19,6 +19,7 @@ use crate::check::{self, CHECK};
 use crate::messages::{DRAIN, TOPICS};
 use crate::pulsar::{self, Call};
 use crate::readiness::Readiness;
+use crate::repair::{self, REPAIR};
 use crate::reply::{Outcome, Refusal, Response, json, line, respond, wrong_method};
 use crate::services::Services;
 use crate::{drain, topics};
@@ -58,6 +59,7 @@ impl Routes {
             }
             DRAIN => self.drain(request.method()).await.unwrap_or_else(Refusal::into_response),
             path if path.starts_with(CHECK) => self.check(request).await.unwrap_or_else(Refusal::into_response),
+            REPAIR => self.repair(request).await.unwrap_or_else(Refusal::into_response),
             _ => self.topics(request).await.unwrap_or_else(Refusal::into_response),
         }
     }
@@ -112,6 +114,18 @@ impl Routes {
                 self.call(StatusCode::ACCEPTED, move |engine| check::begin(engine, request, find_readers)).await
             }
             _ => Ok(wrong_method(if number.is_some() { "GET" } else { "GET, POST" })),
+        }
+    }
+
+    async fn repair(&self, request: Request<Incoming>) -> Outcome<Response> {
+        let ((head, body), find_readers) = (request.into_parts(), self.services()?.find_readers);
+        match head.method {
+            Method::GET => self.call(StatusCode::OK, move |engine| repair::status(engine, find_readers)).await,
+            Method::POST => {
+                let request = parse(body).await?;
+                self.call(StatusCode::ACCEPTED, move |engine| repair::begin(engine, request)).await
+            }
+            _ => Ok(wrong_method("GET, POST")),
         }
     }
 

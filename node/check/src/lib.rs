@@ -12,6 +12,7 @@ mod local;
 mod pace;
 mod readers;
 mod remote;
+mod repair;
 mod restore;
 mod run;
 mod salvage;
@@ -27,7 +28,11 @@ pub use finding::{Finding, Kind, Omitted, Part, Reader, Report, Tally, Tier};
 pub use identity::{IDENTITY_FILE, Identity, RestoreStage};
 pub use pace::Pace;
 pub use readers::{FindReaders, Lookup};
-pub use restore::{Clamp, Ends, Restore, RestoreError, Restored, RestoredTopic};
+pub use repair::{
+    AWAITS_START, Action, Attempt, Consent, Logs, Mender, Mending, Outcome, Repair, Step, StoppedNode, repair_bucket,
+    rewrite_owner,
+};
+pub use restore::{Clamp, Ends, Restore, RestoreError, Restored, RestoredTopic, metadata_objects};
 pub use salvage::{JournalRepair, JournalSources};
 pub use scope::Scope;
 pub use stopped::Stopped;

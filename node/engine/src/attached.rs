@@ -111,7 +111,7 @@ impl Engine {
         (0..SLOTS).filter(|_| self.log.has_table(TABLE)).for_each(|slot| self.request_upload(slot));
     }
 
-    fn slot_uploads(self: &Rc<Self>) -> &[Rc<Upload>] {
+    pub(crate) fn slot_uploads(self: &Rc<Self>) -> &[Rc<Upload>] {
         let start = |slot: u8| {
             let part = async move |engine: Rc<Engine>| {
                 engine.slots.requested.update(|requested| requested & !(1 << slot));

@@ -10,6 +10,7 @@ use firn_log::{Records, Table};
 use firn_store::Store;
 use firn_tier::{PrefixError, TierError, check_prefix, put_metadata};
 
+use crate::attached;
 use crate::engine::Engine;
 
 const OWNER_CHECK: Duration = Duration::from_secs(10);
@@ -87,6 +88,16 @@ impl Upload {
         Ok(())
     }
 
+    /// Has the copy uploaded now, though nothing has changed. An attempt that is under way may still fail.
+    async fn renew(&self) -> Result<(), String> {
+        let attempt = async || {
+            self.request();
+            self.failure.take();
+            self.catch_up().await
+        };
+        if attempt().await.is_ok() { Ok(()) } else { attempt().await }
+    }
+
     pub fn is_awaited(&self) -> bool {
         self.uploaded.get() < self.awaited.get()
     }
@@ -144,6 +155,28 @@ impl Engine {
         let outcome = self.handle.call(self.catalog_shard(), catch_up).await;
         let outcome = outcome.unwrap_or_else(|stopped| Err(stopped.to_string()));
         outcome.map_err(|reason| TierError::Unavailable(format!("the catalog must reach the bucket first: {reason}")))
+    }
+
+    /// Uploads `metadata/<name>`, which is a copy of `table` or of a slot of it, by the task that keeps it current.
+    pub(crate) async fn upload_again(&self, table: Table, name: String) -> Result<Result<(), String>, Stopped> {
+        let is_attached = table == attached::TABLE;
+        let shard = if is_attached { self.catalog_shard() } else { self.handle.table_owner(table) };
+        let upload = async move |engine: Rc<Engine>| {
+            if is_attached {
+                let slot = name.rsplit('-').next().and_then(|digits| digits.parse::<usize>().ok());
+                return slot
+                    .and_then(|slot| engine.slot_uploads().get(slot))
+                    .ok_or("there is no such slot")?
+                    .renew()
+                    .await;
+            }
+            if !engine.uploads.borrow().contains_key(&table) {
+                engine.start_uploads(table, name, CATALOG_DELAY, false);
+            }
+            let upload = engine.uploads.borrow()[&table].clone();
+            upload.renew().await
+        };
+        self.handle.call(shard, upload).await
     }
 
     /// Whether the bucket answers now, and the prefix is still this node's.

@@ -38,6 +38,8 @@ pub(crate) struct Hosted {
     pub is_compacting: Cell<bool>,
     /// The pause after its last pass, which failed, and when that ends.
     pub compaction_backoff: Cell<Option<(Duration, Moment)>>,
+    /// A repair is at work on it, or waits for its offload to end.
+    pub is_mending: Cell<bool>,
     /// Its topic is gone, and no task may start for it.
     pub is_deleted: Cell<bool>,
     /// Another writer has replaced its head, so it leaves the bucket alone.
@@ -67,6 +69,7 @@ impl Hosted {
             is_clearing: Cell::default(),
             is_compacting: Cell::default(),
             compaction_backoff: Cell::default(),
+            is_mending: Cell::default(),
             is_deleted: Cell::default(),
             is_fenced: Cell::default(),
             is_in_doubt: Cell::default(),

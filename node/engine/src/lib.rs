@@ -33,7 +33,7 @@ pub use append::{Append, AppendError, Appended, check_batch_size};
 pub use attached::attached_records;
 pub use attached::edit_attached;
 pub use budget::{Budget, MIN_SHARD_MEMORY_BYTES};
-pub use check::{CheckRun, CheckSettings};
+pub use check::{CheckRun, CheckSettings, RepairRun, repair_stopped};
 pub use drain::{Drain, Skipped};
 pub use engine::Engine;
 pub use epochs::Epochs;

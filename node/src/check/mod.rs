@@ -2,6 +2,7 @@
 
 mod offline;
 mod progress;
+mod repair;
 mod running;
 mod text;
 
@@ -49,6 +50,15 @@ pub struct CheckFlags {
     /// Make no check, but print the node's last report, such as a scheduled check's
     #[arg(long, conflicts_with_all = ["data_dir", "remote", "tenant", "namespace", "topic", "tier", "deep", "grace"])]
     last: bool,
+    /// Print a plan that mends the findings
+    #[arg(long, conflicts_with = "last")]
+    repair: bool,
+    /// Carry out the plan, and check again
+    #[arg(long, requires = "repair")]
+    yes: bool,
+    /// Give up records of which no copy is left, so that readers go on past them
+    #[arg(long, requires = "repair")]
+    accept_loss: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -57,6 +67,9 @@ pub struct CheckFlags {
 }
 
 pub fn check(flags: CheckFlags) -> Result<(), Failure> {
+    if flags.repair {
+        return repair::repair(&flags);
+    }
     let check = match &flags.admin {
         Some(admin) if flags.last => running::last(admin)?,
         Some(admin) => running::check(admin, &flags.request())?,

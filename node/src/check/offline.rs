@@ -29,6 +29,8 @@ const MEMORY_BYTES: u64 = 256 << 20;
 pub struct Target {
     pub offline: Offline,
     pub store: Arc<dyn Store>,
+    /// The bucket's URL, for messages.
+    pub remote: String,
     /// Absolute.
     pub data_dir: Option<PathBuf>,
     pub scope: Scope,
@@ -56,7 +58,7 @@ impl Target {
             return Err(Failure::cannot_run("a bucket has no local tier: give --data-dir or --admin"));
         }
         let remote = locate_bucket(&offline.config, flags.remote.as_deref(), data_dir.as_deref())?;
-        Ok(Self { store: offline.open_store(&remote)?, offline, data_dir, scope })
+        Ok(Self { store: offline.open_store(&remote)?, remote: remote.to_string(), offline, data_dir, scope })
     }
 
     pub async fn check(&self, disk: &Disk) -> Result<Report, CheckError> {

@@ -15,6 +15,13 @@ pub fn describe(check: &Check) -> String {
         let advice = BTreeMap::from_iter(check.findings.iter().map(|it| (it.runbook.clone(), it.advice.clone())));
         parts.push(table(["in docs/check.md", "what to do"], 2, advice.into_iter().map(Into::into)).to_string());
     }
+    parts.push(describe_rest(check));
+    parts.join("\n")
+}
+
+/// All but the findings.
+pub fn describe_rest(check: &Check) -> String {
+    let mut parts = Vec::new();
     if !check.unchecked.is_empty() {
         let rows = table(["not checked"], 1, check.unchecked.iter().map(|it| [it.clone()]));
         parts.push(format!("{rows}{}", rest(check.unchecked.len(), check.counts.unchecked)));
@@ -32,20 +39,30 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-fn row(finding: &Finding) -> [String; 7] {
-    let Finding { kind, part, tier, .. } = finding;
-    let offsets = finding.first_offset.map(|first| match finding.last_offset {
+pub fn title(Finding { kind, part, tier, .. }: &Finding) -> String {
+    format!("{tier} {part}: {}", kind.replace('_', " "))
+}
+
+pub fn offsets(finding: &Finding) -> Option<String> {
+    finding.first_offset.map(|first| match finding.last_offset {
         Some(last) => format!("{first}-{last}"),
         None => first.to_string(),
-    });
+    })
+}
+
+pub fn readers(finding: &Finding) -> Option<String> {
     let groups = finding.groups.iter().map(|name| format!("group {name}"));
     let readers = Vec::from_iter(groups.chain(finding.subscriptions.iter().map(|name| format!("subscription {name}"))));
+    (!readers.is_empty()).then(|| readers.join(", "))
+}
+
+fn row(finding: &Finding) -> [String; 7] {
     [
-        Some(format!("{tier} {part}: {}", kind.replace('_', " "))),
+        Some(title(finding)),
         finding.topic.clone(),
         finding.partition.map(|index| index.to_string()),
-        offsets,
-        (!readers.is_empty()).then(|| readers.join(", ")),
+        offsets(finding),
+        readers(finding),
         Some(finding.place.clone()),
         Some(finding.detail.clone()),
     ]

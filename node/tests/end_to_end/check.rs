@@ -14,20 +14,20 @@ use serde_json::{Value, json};
 use crate::rig::{Child, Home, Node, Writer, eventually, firn, get, http, require};
 
 /// The exit status, the report and the complaint.
-fn check(subject: &[String], flags: &[&str]) -> (i32, Value, String) {
+pub fn check(subject: &[String], flags: &[&str]) -> (i32, Value, String) {
     let mut child = Child::spawn(firn("check").args(subject).args(flags).arg("--json"));
     (child.wait().code().unwrap(), serde_json::from_str(&child.stdout()).unwrap_or_default(), child.stderr())
 }
 
-fn running(node: &Node) -> Vec<String> {
+pub fn running(node: &Node) -> Vec<String> {
     vec![format!("--admin={}", node.admin)]
 }
 
-fn stopped(home: &Home) -> Vec<String> {
+pub fn stopped(home: &Home) -> Vec<String> {
     vec![format!("--data-dir={}", home.data_dir().display())]
 }
 
-fn bucket_alone(home: &Home) -> Vec<String> {
+pub fn bucket_alone(home: &Home) -> Vec<String> {
     vec![format!("--remote=file://{}/remote", home.data_dir().display())]
 }
 
@@ -38,7 +38,7 @@ fn put(node: &Node, route: &str, body: &str) {
 
 /// Offsets 0 to 8 in three segments, all in the bucket and only the last on the disk. The group `behind` and the
 /// subscription `early` have read none of the first, and the group `ahead` and the subscription `late` all of it.
-fn filled(home: &Home, settings: &[&str]) -> Node {
+pub fn filled(home: &Home, settings: &[&str]) -> Node {
     let node = home.start_with(settings);
     let (mut writer, mut client) = (Writer::new(&node, 1, 1 << 20).with_record_bytes(200 << 10), node.client());
     put(&node, "persistent/public/default/events/subscription/early", "");
@@ -53,26 +53,26 @@ fn filled(home: &Home, settings: &[&str]) -> Node {
     node
 }
 
-fn stop(mut node: Node) {
+pub fn stop(mut node: Node) {
     node.child.signal(Signal::TERM);
     assert!(node.child.wait().success());
 }
 
 /// Every file and folder, with its time of change and its bytes.
-fn contents(path: &Path) -> BTreeMap<PathBuf, (SystemTime, Vec<u8>)> {
+pub fn contents(path: &Path) -> BTreeMap<PathBuf, (SystemTime, Vec<u8>)> {
     let own = (fs::metadata(path).unwrap().modified().unwrap(), fs::read(path).unwrap_or_default());
     let inner = fs::read_dir(path).into_iter().flatten().flat_map(|entry| contents(&entry.unwrap().path()));
     inner.chain([(path.to_owned(), own)]).collect()
 }
 
 /// The `.log` file that begins at `offset`, under the data directory's `folder`.
-fn segment(home: &Home, folder: &str, offset: u64) -> PathBuf {
+pub fn segment(home: &Home, folder: &str, offset: u64) -> PathBuf {
     let is_it = |name: &str| name.starts_with(&format!("{offset:020}")) && name.ends_with(".log");
     let mut paths = contents(&home.data_dir().join(folder)).into_keys();
     paths.find(|path| is_it(path.file_name().unwrap().to_str().unwrap())).unwrap()
 }
 
-fn flip_a_bit(path: &Path) {
+pub fn flip_a_bit(path: &Path) {
     let mut bytes = fs::read(path).unwrap();
     bytes[100_000] ^= 1;
     fs::write(path, bytes).unwrap();

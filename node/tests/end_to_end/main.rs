@@ -14,6 +14,7 @@ mod pulsar_admin;
 mod pulsar_names;
 mod reference;
 mod refusals;
+mod repair;
 mod rig;
 mod tiers;
 mod topics;

@@ -13,7 +13,7 @@ use super::{Ends, Restore, RestoreError};
 const SLOTS: u64 = 16;
 const ATTACHED: Table = Table(1 + SLOTS);
 
-pub(crate) fn metadata_objects() -> impl Iterator<Item = (String, Table)> {
+pub fn metadata_objects() -> impl Iterator<Item = (String, Table)> {
     let groups = (0..SLOTS).map(|slot| (format!("groups-{slot:02}"), Table(1 + slot)));
     let attached = (0..SLOTS).map(|slot| (format!("partitions-{slot:02}"), ATTACHED));
     [("catalog".to_owned(), TABLE)].into_iter().chain(groups).chain(attached)

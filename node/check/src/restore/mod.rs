@@ -19,7 +19,7 @@ use firn_store::Store;
 use firn_tier::{Keys, PrefixError, TierError};
 
 use self::metadata::Metadata;
-pub(crate) use self::metadata::metadata_objects;
+pub use self::metadata::metadata_objects;
 use crate::{CheckError, Identity, RestoreStage};
 
 /// Where each partition ends after a restore.

@@ -2,6 +2,8 @@
 
 mod live;
 mod metrics;
+mod repair;
+mod repair_stopped;
 mod schedule;
 
 use std::cell::{Cell, RefCell};
@@ -17,6 +19,9 @@ use futures_lite::future::or;
 
 pub(crate) use self::live::{Distrust, Live};
 use self::metrics::CheckMetrics;
+pub use self::repair::RepairRun;
+use self::repair::Repairs;
+pub use self::repair_stopped::repair_stopped;
 pub use self::schedule::CheckSettings;
 use crate::engine::Engine;
 use crate::start::Options;
@@ -37,6 +42,9 @@ pub struct CheckRun {
 pub(crate) struct Checks {
     disk: Disk,
     data_dir: PathBuf,
+    /// For the prefix's `owner`.
+    description: String,
+    repairs: Repairs,
     settings: CheckSettings,
     metrics: CheckMetrics,
     /// Held by whatever check is running.
@@ -70,6 +78,8 @@ impl Checks {
         Self {
             disk: disk.clone(),
             data_dir: options.data_dir.clone(),
+            description: options.description.clone(),
+            repairs: Repairs::default(),
             settings: options.settings.check.clone(),
             metrics: CheckMetrics::new(&options.metrics),
             turn: Permits::new(1),

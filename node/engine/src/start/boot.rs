@@ -34,10 +34,27 @@ struct Beginning {
     catalog: Arc<Catalog>,
     next_producer_id: i64,
     full_shards: FullShards,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Purpose {
+    Serve,
+    /// The engine does nothing by itself, and opens partitions that lack offsets.
+    Repair,
 }
 
 /// Recovers the data directory onto the shards of `handle`, which are running. Call it on one of them.
 pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), StartError> {
+    boot_for(Purpose::Serve, handle, disk, options).await
+}
+
+pub(crate) async fn boot_for(
+    purpose: Purpose,
+    handle: &Handle,
+    disk: &Disk,
+    options: Options,
+) -> Result<(), StartError> {
     let options = Arc::new(options);
     let mut identity = identity::open(disk, &options).await?;
     if let Err(error) = remove_disk_caches(disk, &options.data_dir).await {
@@ -58,6 +75,7 @@ pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), 
         catalog: Arc::new(catalog),
         next_producer_id,
         full_shards: FullShards::default(),
+        purpose,
     };
 
     let open = |(shard, part)| {
@@ -77,7 +95,13 @@ pub async fn boot(handle: &Handle, disk: &Disk, options: Options) -> Result<(), 
     let start = |shard: firn_io::ShardId| {
         let old_files = old_files.iter().skip(shard.0).step_by(handle.shards().len()).cloned().collect();
         let options = options.clone();
-        handle.call(shard, move |engine| async move { start_shard(&engine, &options, old_files, owns_prefix) })
+        handle.call(shard, move |engine| async move {
+            engine.owns_prefix.set(owns_prefix);
+            engine.log.start(old_files);
+            if purpose == Purpose::Serve {
+                start_tasks(&engine, &options);
+            }
+        })
     };
     Ok(join_all(handle.shards().map(start)).await.into_iter().collect::<Result<(), _>>()?)
 }
@@ -140,7 +164,7 @@ fn deal(mut recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Ve
 /// Returns the shard's line on the roster, and whether any of its partitions has a use for the bucket.
 async fn open_shard(
     resident: Rc<Resident>,
-    Beginning { handle, options, identity, catalog, next_producer_id, full_shards }: Beginning,
+    Beginning { handle, options, identity, catalog, next_producer_id, full_shards, purpose }: Beginning,
     recovered: Recovered,
 ) -> Result<((firn_log::JournalId, u64), bool), StartError> {
     let Options { store, keys, settings, budget, metrics, .. } = &*options;
@@ -168,10 +192,11 @@ async fn open_shard(
             _ => tier.open(id, folder, directory).await?,
         };
         let bounds = local.bounds();
-        if bounds.start < bounds.local && remote.offsets().is_none_or(|offsets| offsets.end < bounds.local) {
+        let has_gap = bounds.start < bounds.local && remote.offsets().is_none_or(|offsets| offsets.end < bounds.local);
+        if has_gap && purpose == Purpose::Serve {
             let what = local.directory().join("remote.state").display().to_string();
             let reason = format!(
-                "it is missing or out of date, and offsets before {} are only in the bucket: put a copy of it back",
+                "it is missing or out of date, and offsets before {} are only in the bucket: run `firn check --repair`",
                 bounds.local
             );
             return Err(StartError::Unreadable { what, reason });
@@ -214,9 +239,7 @@ async fn open_shard(
     Ok((journal, uses_bucket))
 }
 
-fn start_shard(engine: &Rc<Engine>, options: &Arc<Options>, old_files: Vec<std::path::PathBuf>, owns_prefix: bool) {
-    engine.owns_prefix.set(owns_prefix);
-    engine.log.start(old_files);
+fn start_tasks(engine: &Rc<Engine>, options: &Arc<Options>) {
     engine.resume_attached();
     engine.start_upkeep();
     if engine.shard == engine.catalog_shard() {

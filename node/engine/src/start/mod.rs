@@ -15,6 +15,7 @@ use firn_store::Store;
 use firn_tier::Keys;
 
 pub use self::boot::boot;
+pub(crate) use self::boot::{Purpose, boot_for};
 pub use self::error::StartError;
 pub use self::node::{LOCK_FILE, Node, Placement, lock_data_dir};
 use crate::budget::Budget;

@@ -42,7 +42,8 @@ impl Engine {
         // Only ever while all that is served is on the disk.
         let clears = bounds.start == bounds.local
             && ((settings.drops_remote() && hosted.remote.offsets().is_some()) || hosted.is_half_cleared());
-        if !self.owns_prefix.get() || self.is_closed.get() || hosted.is_fenced.get() || hosted.is_deleted.get() {
+        let is_barred = hosted.is_fenced.get() || hosted.is_deleted.get() || hosted.is_mending.get();
+        if !self.owns_prefix.get() || self.is_closed.get() || is_barred {
             None
         } else if clears {
             Some(Step::Clear)

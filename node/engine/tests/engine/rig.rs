@@ -10,6 +10,7 @@ use firn_metrics::Registry;
 use firn_records::{Batch, BatchBuilder, Codec, Offset, PartitionId};
 use firn_settings::Size;
 use firn_store::{MemoryStore, Store};
+use firn_tier::{Compression, Keys};
 
 /// Ten records of this size fill a segment.
 pub const RECORD_BYTES: usize = 2000;
@@ -21,6 +22,8 @@ pub struct Machine {
     pub store: Arc<MemoryStore>,
     pub compaction_bytes: Option<usize>,
     pub check: CheckSettings,
+    pub keys: Option<Keys>,
+    pub compression: Compression,
 }
 
 impl Machine {
@@ -28,34 +31,40 @@ impl Machine {
         let simulation = Simulation::new(seed);
         // The shards' reserves follow from this, and the simulated disk holds them in memory.
         simulation.faults().set_capacity(8 << 20);
-        Self { simulation, store: Arc::default(), compaction_bytes: None, check: CheckSettings::default() }
+        let (check, compression) = (CheckSettings::default(), Compression::None);
+        Self { simulation, store: Arc::default(), compaction_bytes: None, check, keys: None, compression }
     }
 
     pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {
         self.start_in("/data", shards).await
     }
 
-    pub async fn start_in(&self, data_dir: &str, shards: usize) -> Result<Rig, StartError> {
+    pub fn options(&self, data_dir: &str, shards: usize) -> Options {
         let mut settings = NodeSettings { check: self.check.clone(), ..Default::default() };
         settings.topic_defaults.segment_bytes = Size(SEGMENT_BYTES as i64);
         settings.log.journal_file_bytes = Size(64 << 10);
         settings.log.checkpoint_bytes = Size(128 << 10);
         settings.log.reserve_bytes = Size(4 << 10);
-        let (metrics, lost) = (Registry::default(), Arc::new(Mutex::new(None)));
-        let report = lost.clone();
+        settings.tier.compression = self.compression;
         let mut budget = Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 1000, shards);
         budget.compaction_bytes = self.compaction_bytes.unwrap_or(budget.compaction_bytes);
-        let options = Options {
+        Options {
             data_dir: data_dir.into(),
             store: self.store.clone(),
-            keys: None,
+            keys: self.keys.clone(),
             remote: "memory".into(),
             description: data_dir.into(),
             settings,
             budget,
-            metrics: metrics.clone(),
-            on_prefix_lost: Arc::new(move |error| *report.lock().unwrap() = Some(error)),
-        };
+            metrics: Registry::default(),
+            on_prefix_lost: Arc::new(drop),
+        }
+    }
+
+    pub async fn start_in(&self, data_dir: &str, shards: usize) -> Result<Rig, StartError> {
+        let (mut options, lost) = (self.options(data_dir, shards), Arc::new(Mutex::new(None)));
+        let (metrics, report) = (options.metrics.clone(), lost.clone());
+        options.on_prefix_lost = Arc::new(move |error| *report.lock().unwrap() = Some(error));
         let (handle, shards) = Handle::new(shards);
         shards.into_iter().for_each(|shard| spawn(shard.run(self.simulation.disk())));
         boot(&handle, &self.simulation.disk(), options).await?;

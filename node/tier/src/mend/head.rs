@@ -14,6 +14,12 @@ use crate::place::Place;
 use crate::{Claim, Keys, RemoteLog, TierError, check_prefix};
 
 impl RemoteLog {
+    /// Writes `remote.state` again, from memory.
+    pub async fn rewrite_state(&self) -> Result<(), TierError> {
+        self.tier.disk.create_directory(&self.directory).await?;
+        self.save(State::clone(&self.state())).await
+    }
+
     /// Puts the head that this log knows in the place of one that is missing, damaged or older. That decides an attempt
     /// in doubt, and lifts the fence. `Fenced` if the prefix is another's, or the bucket's head is another's or newer.
     pub async fn rebuild_head(&self) -> Result<(), TierError> {

@@ -1,0 +1,126 @@
+//! Deletes what nothing refers to. Each is looked at again first, and only names that firn writes are ever removed.
+
+use std::path::Path;
+
+use firn_io::{Disk, DiskError};
+use firn_log::owner_of;
+use firn_records::{Offset, PartitionId};
+use firn_tier::{Copies, ObjectName, Place, RemoteView, Step};
+
+use super::{Attempt, Mending, Outcome};
+use crate::local::is_ours;
+use crate::{Finding, Part, Subject, Tier};
+
+impl<S: Subject> Mending<'_, S> {
+    pub(super) async fn delete(&self, finding: &Finding) -> Attempt {
+        self.consent.allows(false)?;
+        match (finding.tier, finding.part) {
+            (Tier::Remote, Part::Folder) => self.delete_remote_folder(&finding.place).await,
+            (Tier::Remote, _) => {
+                let Some(Place::Partition { id, folder, object: Some((name, _)), .. }) = Place::of(&finding.place)
+                else {
+                    return Err(Outcome::Needless);
+                };
+                self.require_unknown(id, name).await?;
+                Ok(self.checker.store.delete(&name.keys(folder)).await?)
+            }
+            (Tier::Local, Part::Folder) => {
+                Ok(delete_local_folder(&self.checker.disk, finding.place.as_ref()).await.map(drop)?)
+            }
+            (Tier::Local, _) => self.delete_file(finding).await,
+        }
+    }
+
+    pub(super) async fn abort_uploads(&self, key: &str) -> Attempt {
+        self.consent.allows(false)?;
+        let mut outcome = Err(Outcome::Needless);
+        for (upload, begun_ms) in self.checker.store.list_dated_uploads(key).await? {
+            if upload.key == key && begun_ms.is_none_or(|time_ms| self.checker.scope.is_past_grace(time_ms)) {
+                self.checker.store.abort_upload(&upload).await?;
+                outcome = Ok(());
+            }
+        }
+        outcome
+    }
+
+    /// Passes if the bucket's head is the one that the node knows, and leads to no object of that name.
+    async fn require_unknown(&self, id: PartitionId, name: ObjectName) -> Attempt {
+        let view = self.checker.subject.view(id).await?.ok_or(Outcome::Needless)?;
+        let remote = self.require_sound_head(&view).await?;
+        if remote.is_in_flight(name) || self.leads_to(remote, name).await? { Err(Outcome::Needless) } else { Ok(()) }
+    }
+
+    async fn leads_to(&self, remote: &RemoteView, name: ObjectName) -> Attempt<bool> {
+        let offsets = name.base_offset()..Offset(name.base_offset().0.saturating_add(1));
+        let mut walk = remote.walk(&self.checker.disk, &*self.checker.store, offsets, Copies::Either);
+        while let Some(step) = walk.next().await? {
+            match step {
+                _ if step.name() == name => return Ok(true),
+                Step::Page(page) if !page.is_read() => {
+                    return Err(Outcome::Waits("a page that may lead to it cannot be read".into()));
+                }
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    async fn delete_remote_folder(&self, folder: &str) -> Attempt {
+        let (prefix, mut from) = (format!("{folder}/"), None);
+        loop {
+            let page = self.checker.store.list(&prefix, from.as_deref()).await?;
+            // Taken after the listing, so that it knows whatever a new topic or partition has written.
+            let catalog = self.checker.subject.catalog().await?;
+            let is_known = |id: PartitionId| catalog.topic_by_id(id.topic).is_some_and(|it| id.index < it.partitions);
+            let orphans = page.entries.into_iter().filter(|entry| {
+                self.checker.scope.is_past_grace(entry.modified_ms)
+                    && matches!(Place::of(&entry.key), Some(Place::Partition { id, .. }) if !is_known(id))
+            });
+            self.checker.store.delete(&Vec::from_iter(orphans.map(|entry| entry.key))).await?;
+            from = page.next;
+            if from.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn delete_file(&self, finding: &Finding) -> Attempt {
+        let (disk, path) = (&self.checker.disk, Path::new(&finding.place));
+        let file_name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        if let (Some(id), Some(owner)) = (finding.partition, owner_of(file_name)) {
+            let view = self.checker.subject.view(id).await?.and_then(|view| view.local);
+            view.filter(|view| !view.owners.contains(&owner)).ok_or(Outcome::Needless)?;
+            let stem = path.with_file_name(file_name.split('.').next().unwrap_or_default());
+            for ending in ["log", "index", "index.new"] {
+                disk.remove(&stem.with_added_extension(ending)).await?;
+            }
+        }
+        disk.remove(path).await?;
+        Ok(disk.sync_directory(path.parent().unwrap_or(path)).await?)
+    }
+}
+
+/// Removes firn's files from a topic's or a partition's folder, and each folder that this empties. Returns whether that
+/// was all.
+async fn delete_local_folder(disk: &Disk, directory: &Path) -> Result<bool, DiskError> {
+    let mut is_empty = true;
+    for entry in disk.list(directory).await? {
+        let path = directory.join(&entry.name);
+        if entry.is_directory {
+            let is_partition = entry.name.parse().is_ok_and(|index: u32| index.to_string() == entry.name);
+            is_empty &= (is_partition || is_ours(&entry)) && Box::pin(delete_local_folder(disk, &path)).await?;
+        } else if is_ours(&entry) || is_page(entry.name.strip_suffix(".new").unwrap_or(&entry.name)) {
+            disk.remove(&path).await?;
+        } else {
+            is_empty = false;
+        }
+    }
+    if is_empty {
+        disk.remove_tree(directory).await?;
+    }
+    Ok(is_empty)
+}
+
+fn is_page(file_name: &str) -> bool {
+    matches!(ObjectName::parse(file_name), Some((_, firn_tier::Object::Page)))
+}
