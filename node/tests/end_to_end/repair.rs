@@ -35,7 +35,8 @@ fn a_running_node_is_repaired_only_with_yes_and_gives_up_records_only_with_accep
     let output = firn("check").args(running(&node)).args(["--repair", "--yes", "--accept-loss"]).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && text.contains("gave up offsets 0-2") && text.contains("group behind"), "{text}");
-    assert_eq!(first_from(&node, 1), 3);
+    assert!(node.client().fetch(0, 1, 8 << 20).iter().all(|(offset, _)| *offset >= 3));
+    assert_eq!(first_from(&node, 3), 3);
     assert_eq!(check(&running(&node), &["--deep", "--grace=0"]).0, 0);
 }
 
