@@ -69,6 +69,11 @@ impl SimDisk {
         state.medium.lose_power(&mut state.random);
     }
 
+    /// Drops every file, and frees their memory.
+    pub fn erase(&self) {
+        self.0.borrow_mut().medium = Medium::default();
+    }
+
     pub fn set_capacity(&self, capacity_bytes: u64) {
         self.0.borrow_mut().capacity_bytes = capacity_bytes;
     }

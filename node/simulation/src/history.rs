@@ -44,6 +44,8 @@ pub fn run(seed: u64) {
         machine.serve_and_calm(&node).await;
         verdict::judge(&machine, &node).await;
     });
+    // What the killed nodes have not let go of keeps the disk alive.
+    machine.simulation.faults().erase();
 }
 
 impl Machine {

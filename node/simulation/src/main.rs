@@ -1,6 +1,7 @@
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::process::ExitCode;
+use std::ops::Range;
+use std::process::{Command, ExitCode, Stdio};
 
 use clap::Parser;
 use firn_simulation::{Event, Failed, run_seeds};
@@ -9,6 +10,9 @@ use tracing_subscriber::fmt::format::Writer;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A node that is killed does not let go of all its memory, and only the end of a real process gives that back.
+const SEEDS_PER_PROCESS: u64 = 100;
 
 /// Runs seeded histories of the engine, and stops at the first that breaks a promise.
 #[derive(Parser)]
@@ -31,6 +35,34 @@ fn simulated_time(line: &mut Writer<'_>) -> fmt::Result {
     write!(line, "{:8.3}", firn_io::sim::elapsed().unwrap_or_default().as_secs_f64())
 }
 
+/// Returns how often each of [`Event::ALL`] happened. `None` if a seed failed, which has been said.
+fn run_here(seeds: Range<u64>, threads: usize) -> Option<Vec<u64>> {
+    let tally = run_seeds(seeds, threads).inspect_err(|Failed(seed)| eprintln!("seed {seed} failed")).ok()?;
+    Some(Event::ALL.iter().map(|&event| tally.count(event)).collect())
+}
+
+/// As [`run_here`], in one process after another.
+fn run_in_parts(seeds: Range<u64>, threads: usize) -> Option<Vec<u64>> {
+    let mut sums = vec![0; Event::ALL.len()];
+    for from in seeds.clone().step_by(SEEDS_PER_PROCESS as usize) {
+        let count = SEEDS_PER_PROCESS.min(seeds.end - from);
+        let part = Command::new(std::env::current_exe().expect("the program has a path"))
+            .args([format!("--from={from}"), format!("--seeds={count}"), format!("--threads={threads}")])
+            .stderr(Stdio::inherit())
+            .output()
+            .expect("the program can start itself");
+        if !part.status.success() {
+            eprintln!("the {count} seeds from {from} ended with {}", part.status);
+            return None;
+        }
+        for (sum, line) in sums.iter_mut().zip(String::from_utf8_lossy(&part.stdout).lines()) {
+            let count = line.split_whitespace().next().and_then(|count| count.parse::<u64>().ok());
+            *sum += count.expect("a line starts with its count");
+        }
+    }
+    Some(sums)
+}
+
 fn main() -> ExitCode {
     let Arguments { mut seeds, mut from, threads, replay } = Arguments::parse();
     if let Some(seed) = replay {
@@ -39,15 +71,10 @@ fn main() -> ExitCode {
         tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_ansi(false).with_timer(timer).init();
     }
     let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    match run_seeds(from..from.saturating_add(seeds), threads) {
-        Ok(tally) => {
-            Event::ALL.iter().for_each(|&event| println!("{:>10}  {event}", tally.count(event)));
-            println!("{seeds} seeds from {from} passed");
-            ExitCode::SUCCESS
-        }
-        Err(Failed(seed)) => {
-            eprintln!("seed {seed} failed: see it again with --replay {seed}");
-            ExitCode::FAILURE
-        }
-    }
+    let range = from..from.saturating_add(seeds);
+    let counts = if seeds > SEEDS_PER_PROCESS { run_in_parts(range, threads) } else { run_here(range, threads) };
+    let Some(counts) = counts else { return ExitCode::FAILURE };
+    counts.iter().zip(Event::ALL).for_each(|(count, event)| println!("{count:>10}  {event}"));
+    println!("{seeds} seeds from {from} passed");
+    ExitCode::SUCCESS
 }

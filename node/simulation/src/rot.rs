@@ -1,5 +1,6 @@
 //! Damage to what has been stored: a flipped bit or a lost file, on the disk or in the bucket.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -10,17 +11,24 @@ use crate::chance::{one_in, one_of};
 use crate::machine::{Machine, Node};
 use crate::tally::{Event, note};
 
+/// What has another format version is taken for a later release's, which a repair does not replace.
+const VERSION_BYTES: Range<usize> = 8..10;
+
 #[derive(Clone, Debug)]
 pub struct Rot {
     /// Those that it may make unreadable.
     pub offsets: Range<u64>,
-    pub is_remote: bool,
     /// A path or a key.
     pub place: String,
 }
 
+/// Whether a place is a path, and not a key.
+pub fn is_local(place: &str) -> bool {
+    place.starts_with('/')
+}
+
 /// Those of either tier, but for the partitions whose pages cannot be read.
-pub async fn sealed_segments(node: &Node) -> Vec<(PartitionId, Segment)> {
+async fn sealed_segments(node: &Node) -> Vec<(PartitionId, Segment)> {
     let (partitions, mut sealed) = (node.model.borrow().partitions(), Vec::new());
     for id in partitions {
         let segments = node.engine().segments(id, Offset(0), usize::MAX).await.expect("the shards run");
@@ -34,39 +42,62 @@ impl Machine {
     pub async fn rot_anything(&self, node: &Node) {
         let (mut segments, only_offloaded) = (sealed_segments(node).await, fastrand::bool());
         segments.retain(|(_, segment)| segment.is_remote || !only_offloaded);
-        if let Some((id, segment)) = fastrand::choice(segments) {
-            self.rot(node, id, &segment, &[".log", ".log", ".index"]);
+        let Some((id, segment @ Segment { summary, .. })) = fastrand::choice(segments) else { return };
+        if let Some(place) = self.rot_segment(id, &segment, &[".log", ".log", ".index"]) {
+            let rot = Rot { offsets: summary.base_offset.0..summary.end_offset.0, place };
+            node.model.borrow_mut().partition(id).rot.push(rot);
         }
     }
 
+    /// Damages a few things that can all be made again from what is left, and returns their places.
+    pub async fn rot_harmlessly(&self, node: &Node) -> BTreeSet<String> {
+        let segments = fastrand::choose_multiple(sealed_segments(node).await, 3);
+        let rot = |(id, segment): (PartitionId, Segment)| {
+            let endings = [".index", ".manifest", ".log", ".log"];
+            self.rot_segment(id, &segment, &endings[..if segment.is_local && segment.is_remote { 4 } else { 2 }])
+        };
+        let mut places = BTreeSet::from_iter(segments.into_iter().filter_map(rot));
+        let kind = one_of(&["/head", ".page", "remote-pages/", "metadata/catalog", "owner"]);
+        let all = self.bucket.objects.keys().into_iter().chain(self.files());
+        if let Some(place) = fastrand::choice(Vec::from_iter(all.filter(|place| place.contains(kind)))) {
+            self.damage(&place, usize::MAX);
+            places.insert(place);
+        }
+        places
+    }
+
     /// Damages a file or object of the segment, with one of `endings`.
-    pub fn rot(&self, node: &Node, id: PartitionId, segment: &Segment, endings: &[&str]) -> Option<Rot> {
+    fn rot_segment(&self, id: PartitionId, segment: &Segment, endings: &[&str]) -> Option<String> {
         let is_remote = segment.is_remote && (!segment.is_local || fastrand::bool());
-        let (summary, ending) = (segment.summary, one_of(endings));
-        let stem = format!("{id}/{:020}", summary.base_offset.0);
+        let (stem, ending) = (format!("{id}/{:020}", segment.summary.base_offset.0), one_of(endings));
         let places = if is_remote { self.bucket.objects.keys() } else { self.files() };
         let mut places = places.into_iter().filter(|place| place.contains(&stem) && place.ends_with(ending));
         // With two, one is on its way in or out, and it cannot be told which.
         let (Some(place), None) = (places.next(), places.next()) else { return None };
+        // The frames may be followed by padding that nothing ever reads.
+        let is_padded = !is_remote && ending == ".log";
+        self.damage(&place, if is_padded { segment.summary.size_bytes as usize } else { usize::MAX });
+        Some(place)
+    }
 
-        // A file may end in bytes that nothing ever reads.
-        let used_bytes = if is_remote || ending != ".log" { usize::MAX } else { summary.size_bytes as usize };
-        let flip = |bytes: &mut Vec<u8>| {
-            let position = fastrand::usize(..bytes.len().min(used_bytes).max(1));
-            bytes.get_mut(position).into_iter().for_each(|byte| *byte ^= 1 << fastrand::u8(..8));
-            note(if is_remote { Event::FlippedRemote } else { Event::FlippedLocal }, format!("{place} at {position}"));
+    fn damage(&self, place: &str, within_bytes: usize) {
+        let flip = |event, bytes: &mut Vec<u8>| {
+            // The zeros that fill a file's last block are never read.
+            let used_bytes = bytes.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
+            let position = fastrand::usize(..used_bytes.min(within_bytes));
+            let position = if VERSION_BYTES.contains(&position) { VERSION_BYTES.end } else { position };
+            bytes[position] ^= 1 << fastrand::u8(..8);
+            note(event, format_args!("{place} at {position}"));
         };
-        match is_remote {
-            true if one_in(4) => {
-                self.bucket.objects.remove(&place);
-                note(Event::LostObject, &place);
-            }
-            true => self.bucket.objects.damage(&place, flip),
-            false => self.simulation.faults().edit(Path::new(&place), flip),
+        if is_local(place) {
+            self.simulation.faults().edit(Path::new(place), |bytes| flip(Event::FlippedLocal, bytes));
+        } else if one_in(4) && !place.starts_with("metadata/") {
+            // A missing copy of metadata cannot always be told from one that is yet to be uploaded.
+            self.bucket.objects.remove(place);
+            note(Event::LostObject, place);
+        } else {
+            self.bucket.objects.damage(place, |bytes| flip(Event::FlippedRemote, bytes));
         }
-        let rot = Rot { offsets: summary.base_offset.0..summary.end_offset.0, is_remote, place };
-        node.model.borrow_mut().partition(id).rot.push(rot.clone());
-        Some(rot)
     }
 
     /// Those of the present data directory.

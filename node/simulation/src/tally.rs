@@ -63,6 +63,9 @@ events! {
     LostObject: "objects lost by the bucket",
     DamagedRead: "reads that reported damage",
     CheckedUnderLoad: "checks under load",
+    MendedUnderLoad: "steps of repair under load",
+    Mended: "steps of repair afterwards",
+    GivenUp: "ranges of offsets given up",
 }
 
 #[derive(Clone, Debug, Default, Eq, PartialEq)]

@@ -103,6 +103,12 @@ impl Model {
         self.topics.iter().flat_map(|topic| &topic.partitions).flat_map(|partition| &partition.rot)
     }
 
+    /// A check has found nothing.
+    pub fn mark_sound(&mut self) {
+        self.has_leftovers = false;
+        self.topics.iter_mut().flat_map(|topic| &mut topic.partitions).for_each(|partition| partition.rot.clear());
+    }
+
     fn topic(&mut self, id: TopicId) -> &mut TopicModel {
         self.topics.iter_mut().find(|topic| topic.id == Some(id)).expect("clients use only the model's topics")
     }

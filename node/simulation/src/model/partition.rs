@@ -9,7 +9,7 @@ use firn_records::{Batch, PartitionId};
 
 use super::record::{Record, Sent};
 use super::retention::Retention;
-use crate::rot::Rot;
+use crate::rot::{Rot, is_local};
 use crate::tally::{Event, note};
 
 /// An idempotent producer, with one batch in flight. It outlives the node's processes.
@@ -28,6 +28,8 @@ pub struct Partition {
     pub producer: Producer,
     /// Damage that has not been repaired.
     pub rot: Vec<Rot>,
+    /// What a repair has given up.
+    lost: Vec<Range<u64>>,
     /// By offset: every record that was acknowledged, or that a reader has seen.
     owed: BTreeMap<u64, Record>,
     /// By id: the records that were sent, and may or may not be there.
@@ -94,7 +96,7 @@ impl Partition {
         self.owed.split_off(&end);
         (self.start, self.local, self.end) = (self.start.clamp(start, end), end, end);
         self.retention.deleted_before = self.retention.deleted_before.min(end);
-        self.rot.retain(|rot| rot.is_remote);
+        self.rot.retain(|rot| !is_local(&rot.place));
 
         // A producer's state goes with its records.
         let offset_of = |sent: &Sent| self.owed.iter().find(|(_, it)| sent.records.contains(it)).map(|(at, _)| *at);
@@ -108,6 +110,14 @@ impl Partition {
         note(Event::DamagedRead, reason);
         let end = self.rot.iter().filter(|rot| rot.offsets.contains(&offset)).map(|rot| rot.offsets.end).min();
         end.unwrap_or_else(|| panic!("offset {offset} of {id} is sound, and cannot be read: {reason}"))
+    }
+
+    /// Only records of a segment that was itself damaged can be without a copy.
+    pub fn give_up(&mut self, id: PartitionId, offsets: Range<u64>) {
+        let covers = |rot: &Rot| rot.offsets.start <= offsets.start && offsets.end <= rot.offsets.end;
+        assert!(self.rot.iter().any(|rot| rot.place.ends_with(".log") && covers(rot)), "{id} loses {offsets:?}");
+        note(Event::GivenUp, format_args!("{id} {offsets:?}"));
+        self.lost.push(offsets);
     }
 
     fn may_expire(&self, offsets: Range<u64>) -> bool {
@@ -157,7 +167,7 @@ impl Partition {
         for (&key, &offset) in offsets {
             let later = self.owed.range(offset + 1..).find(|(_, record)| record.key == key);
             assert!(
-                later.is_none() || offset < self.start || !self.rot.is_empty(),
+                later.is_none() || offset < self.start || !self.lost.is_empty(),
                 "offset {offset} of {id} has outlived {later:?}"
             );
         }
@@ -165,7 +175,7 @@ impl Partition {
 
     fn see_gap(&self, id: PartitionId, offsets: Range<u64>) {
         assert!(offsets.start <= offsets.end, "a read of {id} went back from {} to {}", offsets.start, offsets.end);
-        for offset in offsets {
+        for offset in offsets.filter(|offset| !self.lost.iter().any(|lost| lost.contains(offset))) {
             let is_compacted = match self.owed.get(&offset) {
                 Some(record) => self.may_be_compacted(offset, record),
                 None => self.retention.tombstone_ms.is_some(),
