@@ -10,10 +10,10 @@ use super::Audit;
 use crate::{CheckError, Kind, Part, Subject};
 
 pub(super) const STATE_FILE: &str = "remote.state";
-pub(super) const PAGES_FOLDER: &str = "remote-pages";
+pub(crate) const PAGES_FOLDER: &str = "remote-pages";
 
 /// Whether firn writes such a thing into a partition's folder.
-pub(crate) fn is_ours(entry: &Entry) -> bool {
+pub(super) fn is_ours(entry: &Entry) -> bool {
     let is_file = || entry.name.strip_suffix(".new").unwrap_or(&entry.name) == STATE_FILE;
     entry.name == PAGES_FOLDER || !entry.is_directory && (is_file() || owner_of(&entry.name).is_some())
 }

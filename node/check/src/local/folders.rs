@@ -60,7 +60,10 @@ async fn check_topic(checker: &Checker<impl Subject>, topic: &Topic, path: &Path
 }
 
 /// Those in a topic's folder. The rest is noted as foreign.
-async fn partition_folders(checker: &Checker<impl Subject>, topic: &Path) -> Result<Vec<(u32, PathBuf)>, CheckError> {
+pub(crate) async fn partition_folders(
+    checker: &Checker<impl Subject>,
+    topic: &Path,
+) -> Result<Vec<(u32, PathBuf)>, CheckError> {
     let mut folders = Vec::new();
     for entry in checker.disk.list(topic).await? {
         let path = topic.join(&entry.name);
@@ -73,7 +76,7 @@ async fn partition_folders(checker: &Checker<impl Subject>, topic: &Path) -> Res
 }
 
 /// Those in a partition's folder. The rest is noted as foreign.
-async fn our_files(checker: &Checker<impl Subject>, partition: &Path) -> Result<Vec<PathBuf>, CheckError> {
+pub(crate) async fn our_files(checker: &Checker<impl Subject>, partition: &Path) -> Result<Vec<PathBuf>, CheckError> {
     let mut files = Vec::new();
     for entry in checker.disk.list(partition).await? {
         let path = partition.join(&entry.name);

@@ -12,8 +12,8 @@ use std::path::Path;
 use firn_log::LocalView;
 use firn_records::Offset;
 
-pub(crate) use self::files::is_ours;
-pub(crate) use self::folders::check_local_folders;
+pub(crate) use self::files::PAGES_FOLDER;
+pub(crate) use self::folders::{check_local_folders, our_files, partition_folders};
 pub(crate) use self::journal::report_damage;
 use crate::{CheckError, Checker, Finding, Kind, Part, Subject, Tier, View};
 

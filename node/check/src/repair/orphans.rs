@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use firn_catalog::Catalog;
 use firn_io::{Disk, DiskError};
 use firn_log::owner_of;
 use firn_records::{Offset, PartitionId};
 use firn_tier::{Copies, ObjectName, Place, RemoteView, Step};
 
 use super::{Attempt, Mending, Outcome};
-use crate::local::is_ours;
+use crate::local::{PAGES_FOLDER, our_files, partition_folders};
 use crate::{Finding, Part, Subject, Tier};
 
 impl<S: Subject> Mending<'_, S> {
@@ -24,9 +25,7 @@ impl<S: Subject> Mending<'_, S> {
                 self.require_unknown(id, name).await?;
                 Ok(self.checker.store.delete(&name.keys(folder)).await?)
             }
-            (Tier::Local, Part::Folder) => {
-                Ok(delete_local_folder(&self.checker.disk, finding.place.as_ref()).await.map(drop)?)
-            }
+            (Tier::Local, Part::Folder) => self.delete_local_folder(finding).await,
             (Tier::Local, _) => self.delete_file(finding).await,
         }
     }
@@ -71,10 +70,9 @@ impl<S: Subject> Mending<'_, S> {
             let page = self.checker.store.list(&prefix, from.as_deref()).await?;
             // Taken after the listing, so that it knows whatever a new topic or partition has written.
             let catalog = self.checker.subject.catalog().await?;
-            let is_known = |id: PartitionId| catalog.topic_by_id(id.topic).is_some_and(|it| id.index < it.partitions);
             let orphans = page.entries.into_iter().filter(|entry| {
                 self.checker.scope.is_past_grace(entry.modified_ms)
-                    && matches!(Place::of(&entry.key), Some(Place::Partition { id, .. }) if !is_known(id))
+                    && matches!(Place::of(&entry.key), Some(Place::Partition { id, .. }) if !is_known(&catalog, id))
             });
             self.checker.store.delete(&Vec::from_iter(orphans.map(|entry| entry.key))).await?;
             from = page.next;
@@ -82,6 +80,27 @@ impl<S: Subject> Mending<'_, S> {
                 return Ok(());
             }
         }
+    }
+
+    /// Removes the files that a check takes for firn's, and each folder that this empties.
+    async fn delete_local_folder(&self, finding: &Finding) -> Attempt {
+        let (disk, path) = (&self.checker.disk, Path::new(&finding.place));
+        let catalog = self.checker.subject.catalog().await?;
+        let folders = match finding.partition {
+            Some(id) if is_known(&catalog, id) => return Err(Outcome::Needless),
+            Some(id) => vec![(id.index, path.to_owned())],
+            None => partition_folders(self.checker, path).await?,
+        };
+        for (_, folder) in folders {
+            for file in our_files(self.checker, &folder).await? {
+                disk.remove(&file).await?;
+            }
+            if disk.list(&folder).await?.iter().any(|entry| entry.is_directory && entry.name == PAGES_FOLDER) {
+                remove_if_empty(disk, &folder.join(PAGES_FOLDER)).await?;
+            }
+            remove_if_empty(disk, &folder).await?;
+        }
+        Ok(remove_if_empty(disk, path).await?)
     }
 
     async fn delete_file(&self, finding: &Finding) -> Attempt {
@@ -100,27 +119,10 @@ impl<S: Subject> Mending<'_, S> {
     }
 }
 
-/// Removes firn's files from a topic's or a partition's folder, and each folder that this empties. Returns whether that
-/// was all.
-async fn delete_local_folder(disk: &Disk, directory: &Path) -> Result<bool, DiskError> {
-    let mut is_empty = true;
-    for entry in disk.list(directory).await? {
-        let path = directory.join(&entry.name);
-        if entry.is_directory {
-            let is_partition = entry.name.parse().is_ok_and(|index: u32| index.to_string() == entry.name);
-            is_empty &= (is_partition || is_ours(&entry)) && Box::pin(delete_local_folder(disk, &path)).await?;
-        } else if is_ours(&entry) || is_page(entry.name.strip_suffix(".new").unwrap_or(&entry.name)) {
-            disk.remove(&path).await?;
-        } else {
-            is_empty = false;
-        }
-    }
-    if is_empty {
-        disk.remove_tree(directory).await?;
-    }
-    Ok(is_empty)
+fn is_known(catalog: &Catalog, id: PartitionId) -> bool {
+    catalog.topic_by_id(id.topic).is_some_and(|topic| id.index < topic.partitions)
 }
 
-fn is_page(file_name: &str) -> bool {
-    matches!(ObjectName::parse(file_name), Some((_, firn_tier::Object::Page)))
+async fn remove_if_empty(disk: &Disk, directory: &Path) -> Result<(), DiskError> {
+    if disk.list(directory).await?.is_empty() { disk.remove_tree(directory).await } else { Ok(()) }
 }

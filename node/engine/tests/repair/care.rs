@@ -117,6 +117,7 @@ fn what_is_foreign_or_young_stays() {
     let young = format!("{}/{:020}-{}.log", world.folder(), 20, "ab".repeat(16));
     world.run(async {
         world.put_file(format!("{directory}/notes.txt").as_ref(), b"mine").await;
+        world.put_file(format!("{directory}/2024/{:020}.log", 777).as_ref(), b"my copy").await;
         world.put_file(format!("{directory}/remote.state").as_ref(), b"x").await;
         ["head", "notes.txt"].iter().for_each(|name| store.insert(&format!("{deleted}/{name}"), "x"));
         store.set_time_ms(wall_ms() + 60_000);
@@ -124,10 +125,11 @@ fn what_is_foreign_or_young_stays() {
         store.begin_upload(&young).await.unwrap();
         let repair = world.repair_stopped(deep(), ACT).await;
         assert!(outcomes(&repair) == [(Action::Delete, "done"); 2] && repair.after.is_clean(), "{repair:#?}");
-        assert_eq!(repair.after.foreign.len(), 2);
+        assert_eq!(repair.after.foreign.len(), 3);
     });
     assert!(store.peek(&young).is_some() && store.unfinished_uploads().len() == 1);
     assert_eq!(world.machine.files("notes.txt"), 1);
+    assert_eq!(world.machine.files("777.log"), 1);
 }
 
 #[test]
