@@ -26,7 +26,7 @@ pub use names::{DEFAULT_NAMESPACE, DEFAULT_TENANT, OFFSETS_TOPIC, TopicPath};
 pub use namespaces::{CLUSTER, Namespace, Tenant};
 pub use offload::{OffloadPolicy, TieringOrigin};
 pub use overrides::{Edit, Overrides};
-pub use records::{TABLE, decode_table, encode_table, producer_ids_record};
+pub use records::{TABLE, decode_table, encode_table, has_partition, producer_ids_record};
 pub use schemas::{Compatibility, Schema, SchemaError, SchemaHistory, SchemaKind, SchemaVersion};
 pub use settings::{CatalogSettings, Retention, TopicSettings};
 pub use topic::{Topic, check_topic_name};

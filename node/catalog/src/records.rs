@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
 use firn_log::{Records, Table};
-use firn_records::TopicId;
+use firn_records::{PartitionId, TopicId};
 
 use crate::catalog::Catalog;
 use crate::layers::Layers;
@@ -90,6 +90,14 @@ impl Topic {
         topic.resolve(&catalog.defaults).map_err(|error| format!("topic {}: {error}", topic.name))?;
         Ok(topic)
     }
+}
+
+/// Whether a copy of the table has the partition, in a topic that is not deleted.
+pub fn has_partition(records: &Records, id: PartitionId) -> Result<bool, FormatError> {
+    let key: Bytes = [TOPIC_PREFIX, &id.topic.0].concat().into();
+    let Some(value) = records.get(&key) else { return Ok(false) };
+    let reader = TOPIC.read(value)?;
+    Ok(reader.find::<bool>(DELETED)? != Some(true) && id.index < reader.get::<StoredTopic>(MAIN)?.partitions)
 }
 
 type Pairs = Vec<(String, String)>;

@@ -2,18 +2,22 @@
 
 use std::path::Path;
 
-use firn_catalog::Catalog;
+use firn_catalog::{Catalog, decode_table, has_partition};
 use firn_io::{Disk, DiskError};
 use firn_log::owner_of;
-use firn_records::{Offset, PartitionId};
-use firn_tier::{Copies, ObjectName, Place, RemoteView, Step};
+use firn_records::{Offset, PartitionId, TopicId};
+use firn_tier::{Copies, ObjectName, Place, RemoteView, Step, TierError, get_metadata};
 
 use super::{Attempt, Mending, Outcome};
+use crate::bucket_only::CATALOG;
 use crate::local::{PAGES_FOLDER, our_files, partition_folders};
 use crate::{Finding, Part, Subject, Tier};
 
 impl<S: Subject> Mending<'_, S> {
     pub(super) async fn delete(&self, finding: &Finding) -> Attempt {
+        if (finding.tier, finding.part) == (Tier::Remote, Part::Folder) {
+            self.require_unlisted(finding).await?;
+        }
         self.consent.allows(false)?;
         match (finding.tier, finding.part) {
             (Tier::Remote, Part::Folder) => self.delete_remote_folder(&finding.place).await,
@@ -62,6 +66,26 @@ impl<S: Subject> Mending<'_, S> {
             }
         }
         Ok(false)
+    }
+
+    /// The bucket's catalog never has a topic before its node does. If it has this one, the node is the one that errs.
+    async fn require_unlisted(&self, folder: &Finding) -> Attempt {
+        let first = TopicId::of_folder(&folder.place).map(|(_, topic)| PartitionId { topic, index: 0 });
+        let id = folder.partition.or(first).ok_or(Outcome::Needless)?;
+        let is_listed = match get_metadata(&*self.checker.store, self.checker.keys.as_ref(), CATALOG).await {
+            Err(TierError::Damaged(_)) => None,
+            body => match body? {
+                Some(body) => decode_table(&body).and_then(|records| has_partition(&records, id)).ok(),
+                None => Some(false),
+            },
+        };
+        let reason = "the bucket's catalog has it, so this data directory may be an old copy, or another node's: \
+                      restore from the bucket; or start the node, which replaces that catalog, and repair again";
+        match is_listed {
+            Some(false) => Ok(()),
+            Some(true) => Err(Outcome::Refused(reason.into())),
+            None => Err(Outcome::Waits("the bucket's catalog has to be mended first".into())),
+        }
     }
 
     async fn delete_remote_folder(&self, folder: &str) -> Attempt {

@@ -111,6 +111,17 @@ fn a_strange_prefix_is_claimed_only_with_the_loss_accepted() {
 }
 
 #[test]
+fn a_topic_that_the_buckets_catalog_has_is_not_deleted_by_a_node_that_lacks_it() {
+    let (other, mut world) = (World::new(SHORT, false), World::with(5, false, &[]));
+    other.remove_object("owner");
+    let before = other.machine.store.keys();
+    world.machine.store = other.machine.store.clone();
+    let repair = world.run(world.repair_stopped(deep(), ACCEPT));
+    assert!(outcomes(&repair).contains(&(Action::Delete, "refused")), "{repair:#?}");
+    assert!(before.iter().all(|key| world.machine.store.peek(key).is_some()));
+}
+
+#[test]
 fn what_is_foreign_or_young_stays() {
     let (world, deleted) = (World::new(SHORT, false), PartitionId { topic: TopicId([7; 16]), index: 0 }.folder("gone"));
     let (store, directory) = (&world.machine.store, format!("/data/topics/{deleted}"));
