@@ -94,7 +94,7 @@ impl<S: Subject> Mending<'_, S> {
         let lost = Vec::from_iter(served.filter(|lost| !lost.is_empty()));
         if !lost.is_empty() {
             self.require_sound_head(view).await?;
-            step.notes.extend(self.undescribed_object(copies).await?);
+            self.require_no_unread_object(copies).await?;
         }
         step.lost = lost;
         let logs = self.permitted_logs(!step.lost.is_empty())?;
@@ -123,14 +123,21 @@ impl<S: Subject> Mending<'_, S> {
         Ok(Diagnosis { is_local_damaged, is_local_index_damaged, is_remote_damaged, lost: merged.lost })
     }
 
-    /// A warning, if a `.log` object is about to be given up that nobody has read.
-    async fn undescribed_object(&self, copies: &Copies<'_>) -> Attempt<Option<String>> {
-        let Some((view, segment)) = &copies.remote else { return Ok(None) };
-        let is_described = copies.open(self.checker, Tier::Remote).await?.is_some_and(|it| it.has_remote_index());
+    /// A `.log` object that nobody has read is not known to be lost, and a replacement would delete it.
+    async fn require_no_unread_object(&self, copies: &Copies<'_>) -> Attempt {
+        let Some((view, segment)) = &copies.remote else { return Ok(()) };
+        if copies.open(self.checker, Tier::Remote).await?.is_some_and(|it| it.has_remote_index()) {
+            return Ok(());
+        }
         let key = segment.name().key(&view.folder, Object::Data);
-        Ok((!is_described && self.checker.store.size(&key).await.is_ok()).then(|| {
-            format!("{key:?} may be sound, but cannot be read without its index or manifest: look for either first")
-        }))
+        match self.checker.store.size(&key).await {
+            Ok(_) => Err(Outcome::Refused(format!(
+                "{key:?} may be sound, but cannot be read without its index or manifest: put either back; or move \
+                 the object out of the prefix, and repair again to give up its records"
+            ))),
+            Err(error) if error.kind == firn_store::ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn upload(&self, logs: Logs<'_>, copies: &Copies<'_>, lost: &[Range<Offset>]) -> Attempt {

@@ -96,6 +96,19 @@ fn nothing_is_given_up_on_the_word_of_a_lost_remote_state() {
 }
 
 #[test]
+fn an_object_that_cannot_be_read_for_want_of_an_index_is_not_given_up_until_it_is_moved() {
+    let world = World::new(SHORT, false);
+    let key = world.key(10, ".log");
+    [".index", ".manifest"].iter().for_each(|ending| world.remove_object(&world.key(10, ending)));
+    let repair = world.run(world.repair_stopped(deep(), ACCEPT));
+    assert_eq!(outcomes(&repair), [(Action::KeepSoundFrames, "refused")]);
+
+    world.remove_object(&key);
+    let repair = world.run(world.repair_stopped(deep(), ACCEPT));
+    assert!(repair.after.is_clean() && lost(&repair).into_iter().flatten().eq(10..20), "{repair:#?}");
+}
+
+#[test]
 fn a_strange_prefix_is_claimed_only_with_the_loss_accepted() {
     let mut world = World::new(SHORT, false);
     world.machine.store = Arc::default();
