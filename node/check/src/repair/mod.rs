@@ -93,6 +93,8 @@ async fn round(mender: &impl Mender, report: &Report, consent: Consent) -> Vec<S
     let faults = || report.findings.iter().filter(|it| it.kind != Kind::Orphan);
     let troubled = BTreeSet::from_iter(faults().filter_map(|it| it.partition));
     let is_all_troubled = faults().any(|it| matches!(it.part, Part::Journal | Part::Owner));
+    let may_hide_faults =
+        !report.unchecked.is_empty() || report.omitted.findings.keys().any(|(_, kind)| *kind != Kind::Orphan);
     let mut plan = Vec::from_iter(report.findings.iter().cloned().map(Step::new));
     // The sort is stable, so all the findings of one segment stay together.
     plan.sort_by_key(|step| if step.action.is_of_segment() { Action::UploadAgain } else { step.action });
@@ -105,6 +107,9 @@ async fn round(mender: &impl Mender, report: &Report, consent: Consent) -> Vec<S
             _ if steps.last().is_some_and(|last| last.covers(&step)) => continue,
             Action::Delete if is_troubled => {
                 Err(Outcome::Waits("it may hold the only copy of something until the other faults are mended".into()))
+            }
+            Action::Delete if may_hide_faults => {
+                Err(Outcome::Waits("it may hold the only copy of something that is unchecked, or not listed".into()))
             }
             Action::Nothing => Err(Outcome::Refused(step.finding.advice().text.into())),
             _ => mender.take(&mut step, consent).await,
