@@ -149,7 +149,9 @@ impl Catalog {
     /// Stands in for a topic whose record is lost. Nothing of it expires until it is given its settings again.
     pub fn salvaged_topic(&self, name: String, id: TopicId) -> Topic {
         let unlimited = ["retention.ms", "retention.bytes"].map(|key| (key.to_owned(), "-1".to_owned()));
-        let settings = unlimited.into_iter().chain([("cleanup.policy".to_owned(), "delete".to_owned())]).collect();
+        let harmless = [("cleanup.policy", "delete"), ("remote.log.delete.on.disable", "false")];
+        let harmless = harmless.map(|(key, text)| (key.to_owned(), text.to_owned()));
+        let settings = unlimited.into_iter().chain(harmless).collect();
         self.unresolved(NewTopic { name, settings, ..NewTopic::default() }, id, 1)
     }
 
