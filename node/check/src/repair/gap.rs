@@ -17,7 +17,8 @@ impl<S: Subject> Mending<'_, S> {
         let (view, gap) = (self.view(step).await?, step.finding.offsets.clone().ok_or(Outcome::Needless)?);
         let remote = self.require_sound_head(&view).await?;
         let local_start = view.local.as_ref().ok_or(Outcome::Needless)?.bounds.local;
-        let (start, held) = (log_start(&view), remote.offsets().unwrap_or(local_start..local_start));
+        let start = log_start(&view);
+        let held = remote.offsets().filter(|held| held.end >= start).unwrap_or(local_start..local_start);
         let is_first = gap == (start..held.start.min(local_start));
         if !is_first && gap != (held.end..local_start) {
             return Err(Outcome::Refused("the gap has moved, or is not one that a repair can close".into()));
