@@ -1,27 +1,20 @@
 //! The new node's identity, and its taking of the prefix.
 
 use firn_io::random_id;
-use firn_log::JOURNAL_FOLDER;
 use firn_records::Epoch;
 use firn_tier::{Claim, Owner, PrefixError, claim_any_prefix, claim_prefix, read_owner, take_over_prefix};
 
 use super::{Restore, RestoreError};
-use crate::{Identity, RestoreStage};
+use crate::{IDENTITY_FILE, Identity, RestoreStage};
+
+/// What a directory may have and still count as empty. The bucket itself may be in `remote`.
+const HARMLESS: [&str; 5] = [IDENTITY_FILE, "identity.new", "lock", "lost+found", "remote"];
 
 impl Restore<'_> {
     /// The identity that an earlier run has stored, or else a new one, and the prefix's owner. It writes nothing.
     pub(super) async fn plan_takeover(&self) -> Result<(Identity, Owner), RestoreError> {
         let (data_dir, remote) = (self.data_dir.display(), self.remote);
-        let stored = Identity::read_at_any_stage(self.disk, self.data_dir).await?;
-        let holds_node = match stored {
-            Some(identity) => identity.restore.is_none(),
-            None => self.disk.list(self.data_dir).await?.iter().any(|entry| entry.name == JOURNAL_FOLDER),
-        };
-        if holds_node {
-            return Err(RestoreError::Refused(format!(
-                "{data_dir} holds a node: restore into a new, empty --data-dir"
-            )));
-        }
+        let stored = self.earlier_run().await?;
         let owner = read_owner(self.store).await.map_err(|error| match error {
             PrefixError::Missing => RestoreError::Refused(format!(
                 "{remote} has no owner object, so no node has used it: check --remote, or put the object back"
@@ -45,6 +38,23 @@ impl Restore<'_> {
             )));
         }
         Ok((identity, owner))
+    }
+
+    /// The identity that it has stored. Without one, the directory must be empty.
+    async fn earlier_run(&self) -> Result<Option<Identity>, RestoreError> {
+        let fault = match Identity::read_at_any_stage(self.disk, self.data_dir).await? {
+            Some(identity) if identity.restore.is_some() => return Ok(Some(identity)),
+            Some(identity) if identity.has_claimed => "holds a node".to_owned(),
+            // A first start that the bucket refused leaves an identity that has never been used.
+            _ => {
+                let entries = self.disk.list(self.data_dir).await?;
+                let mut names = entries.iter().map(|entry| entry.name.as_str());
+                let Some(name) = names.find(|name| !HARMLESS.contains(name)) else { return Ok(None) };
+                format!("is not empty, as it has {name:?}")
+            }
+        };
+        let data_dir = self.data_dir.display();
+        Err(RestoreError::Refused(format!("{data_dir} {fault}: restore into a new, empty --data-dir")))
     }
 
     pub(super) async fn take_over(&self, identity: &mut Identity, owner: &Owner) -> Result<(), RestoreError> {

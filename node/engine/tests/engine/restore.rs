@@ -243,3 +243,31 @@ fn a_table_that_was_emptied_just_before_two_restarts_is_emptied_in_the_bucket() 
         assert!(uploaded(&machine, "groups-00").await.is_empty());
     });
 }
+
+#[test]
+fn a_directory_with_something_in_it_is_refused_before_the_bucket_is_taken() {
+    let machine = Machine::new(8);
+    machine.run(1, async |rig| fill(&rig).await);
+    let test = async {
+        let (disk, before) = (machine.simulation.disk(), objects(&machine).await);
+        for directory in ["/new", "/new/topics"] {
+            disk.create_directory(Path::new(directory)).await.unwrap();
+        }
+        let refusal = restore(&machine, "/new").await.unwrap_err().to_string();
+        assert!(refusal.contains("is not empty, as it has \"topics\""), "{refusal}");
+        assert!(objects(&machine).await == before);
+    };
+    machine.simulation.run(test).unwrap();
+}
+
+#[test]
+fn a_start_that_came_before_the_restore_and_was_refused_does_not_stand_in_its_way() {
+    let machine = Machine::new(9);
+    let [tiered, _] = machine.run(1, async |rig| fill(&rig).await);
+    assert!(machine.simulation.run(machine.start_in("/new", 1)).unwrap().is_err());
+    let test = async {
+        assert_eq!(restore(&machine, "/new").await.unwrap().epoch, Epoch(1));
+        assert_eq!(machine.start_in("/new", 1).await.unwrap().read_all(tiered).await, 0..20);
+    };
+    machine.simulation.run(test).unwrap();
+}
