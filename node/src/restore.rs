@@ -61,8 +61,15 @@ pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
     print(&summary(&restored), flags.json.then(|| to_json(&restored)))
 }
 
+/// One that has records in the bucket all the same gets a warning instead.
 fn not_tiered(restored: &Restored) -> Vec<&str> {
-    restored.topics.iter().filter(|topic| !topic.is_tiered).map(|topic| topic.name.as_str()).collect()
+    let is_empty = |topic: &RestoredTopic| topic.partitions.iter().all(|offsets| offsets.start == offsets.end);
+    restored
+        .topics
+        .iter()
+        .filter(|topic| !topic.is_tiered && is_empty(topic))
+        .map(|topic| topic.name.as_str())
+        .collect()
 }
 
 fn summary(restored: &Restored) -> String {

@@ -4,9 +4,10 @@
 //! catalog, and the head is where the history of epochs is kept.
 
 use firn_catalog::{Catalog, Topic};
+use firn_io::wall_ms;
 use firn_log::{Resumption, SegmentNumber};
 use firn_records::PartitionId;
-use firn_tier::{Claim, adopt_partition, check_adoptable};
+use firn_tier::{Adopted, Claim, adopt_partition, check_adoptable};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{Restore, RestoreError, RestoredTopic, first_number};
@@ -16,6 +17,23 @@ const CONCURRENT_PARTITIONS: usize = 64;
 /// Each with its folder.
 fn partitions(catalog: &Catalog) -> impl Stream<Item = (&Topic, PartitionId, String)> {
     stream::iter(catalog.topics().flat_map(|it| it.partition_ids().map(move |id| (&**it, id, id.folder(&it.name)))))
+}
+
+/// The old node's defaults are not in the bucket, and with others the first start can delete what that one kept.
+fn peril(topic: &Topic, adopted: &Adopted) -> Option<String> {
+    let (oldest, settings, retention) = (adopted.oldest?, &topic.settings, topic.settings.retention());
+    let is_old = retention.ms.is_some_and(|ms| oldest.newest_ms() < wall_ms().saturating_sub(ms));
+    let is_surplus = retention.bytes.is_some_and(|bytes| oldest.size_bytes <= adopted.size_bytes.saturating_sub(bytes));
+    let peril = if settings.drops_remote() {
+        "is not tiered, so the node will delete its records from the bucket"
+    } else if is_old || is_surplus {
+        "has records beyond its retention, which the node will delete from the bucket"
+    } else if !settings.is_tiered {
+        "has records in the bucket but is not tiered, so no more will be offloaded"
+    } else {
+        return None;
+    };
+    Some(format!("with these settings {} {peril}: start the node with the old one's configuration", topic.name))
 }
 
 impl Restore<'_> {
@@ -42,9 +60,10 @@ impl Restore<'_> {
         });
         let adopted: Vec<_> = adoptions.buffered(CONCURRENT_PARTITIONS).try_collect().await?;
 
-        let (mut topics, mut warnings) = (Vec::new(), Vec::new());
+        let (mut topics, mut warnings, mut perils) = (Vec::new(), Vec::new(), Vec::<String>::new());
         for (topic, id, folder, adopted) in adopted {
             let place = || format!("partition {} of {}", id.index, topic.name);
+            perils.extend(peril(topic, &adopted));
             let offsets = adopted.offsets.unwrap_or(adopted.end..adopted.end);
             let next_number = adopted.next_number.max(SegmentNumber(first_number(claim.epoch)));
             log.add(id, folder, offsets.clone(), next_number, adopted.producers).map_err(|error| {
@@ -59,6 +78,8 @@ impl Restore<'_> {
             }
             topics.last_mut().expect("partition 0 comes first").partitions.push(offsets);
         }
+        perils.dedup();
+        warnings.extend(perils);
         Ok((topics, warnings))
     }
 }

@@ -271,3 +271,16 @@ fn a_start_that_came_before_the_restore_and_was_refused_does_not_stand_in_its_wa
     };
     machine.simulation.run(test).unwrap();
 }
+
+#[test]
+fn a_restore_warns_of_records_that_the_first_start_would_expire() {
+    let machine = Machine::new(10);
+    machine.run(1, async |rig| fill(&rig).await);
+    let test = async {
+        assert!(restore(&machine, "/new").await.unwrap().warnings.is_empty());
+        pass_seconds(8 * 24 * 3600).await;
+        let warnings = restore(&machine, "/new").await.unwrap().warnings;
+        assert!(warnings.len() == 1 && warnings[0].contains("tiered has records beyond its retention"), "{warnings:?}");
+    };
+    machine.simulation.run(test).unwrap();
+}

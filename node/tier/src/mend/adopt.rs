@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use firn_io::{Disk, random_id};
-use firn_log::SegmentNumber;
+use firn_log::{SegmentNumber, Summary};
 use firn_records::{Epoch, Offset, PartitionId};
 use firn_store::{Store, Version};
 
@@ -21,6 +21,10 @@ pub struct Adopted {
     /// `None` if the bucket holds no segment.
     pub offsets: Option<Range<Offset>>,
     pub end: Offset,
+    /// The first segment, which is the next to expire.
+    pub oldest: Option<Summary>,
+    /// Of all segments, as retention counts it.
+    pub size_bytes: u64,
     pub next_number: SegmentNumber,
     /// Each epoch that has written the head, and where the log ended when it first did. The last is the new one.
     pub epochs: Vec<(Epoch, Offset)>,
@@ -46,8 +50,10 @@ pub async fn adopt_partition(
     let (producers, manifest_fault) = place.last_producers(&head, keys).await?;
     let epochs = head.epochs.iter().map(|&(epoch, start)| (Epoch(epoch), Offset(start))).collect();
     let (offsets, end, next_number) = (head.offsets(), head.end_offset(), head.next_number);
+    let oldest = head.links.first().map(|link| link.summary);
+    let size_bytes = head.links.iter().map(|link| link.summary.size_bytes).fold(0, u64::saturating_add);
     place.record(&State::committed(head, version)).await?;
-    Ok(Adopted { offsets, end, next_number, epochs, producers, manifest_fault })
+    Ok(Adopted { offsets, end, oldest, size_bytes, next_number, epochs, producers, manifest_fault })
 }
 
 /// Fails where [`adopt_partition`] would for the head or a key. It changes nothing.
