@@ -1,10 +1,11 @@
 //! `firn restore`: makes a data directory from a bucket alone.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use firn_catalog::OFFSETS_TOPIC;
 use firn_check::{Restore, RestoreError, Restored, RestoredTopic};
-use firn_engine::lock_data_dir;
+use firn_engine::{IDENTITY_FILE, LOCK_FILE, lock_data_dir};
 use serde_json::{Value, json};
 
 use crate::config::ConfigFlags;
@@ -33,6 +34,9 @@ pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
     let (offline, data_dir) = (Offline::load(&flags.config)?, absolute(&flags.data_dir)?);
     let remote = locate_bucket(&offline.config, flags.remote.as_deref(), None)?;
     let store = offline.open_store(&remote)?;
+    let lock_file = data_dir.join(LOCK_FILE);
+    let made = Vec::from_iter(lock_file.ancestors().take_while(|path| !path.exists()).map(Path::to_path_buf));
+    let identity_file = data_dir.join(IDENTITY_FILE);
     create_data_dir(&data_dir)?;
     let _lock = lock_data_dir(&data_dir).map_err(Failure::cannot_run)?;
     let outcome = on_shard(async move |disk| {
@@ -52,6 +56,12 @@ pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
         };
         restore.run().await
     })?;
+    if outcome.is_err() && matches!(identity_file.try_exists(), Ok(false)) {
+        // A refusal leaves nothing behind. The lock file comes first, and a directory goes only if it is empty.
+        for path in &made {
+            let _ = if *path == lock_file { fs::remove_file(path) } else { fs::remove_dir(path) };
+        }
+    }
     let mut restored = outcome.map_err(|error| match error {
         RestoreError::Damaged(_) => Failure::failed(error),
         _ => Failure::cannot_run(error),

@@ -8,7 +8,7 @@ use firn_sim_bucket::SimBucket;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use tempfile::TempDir;
 
-use crate::rig::{Child, Home, get};
+use crate::rig::{Child, Home, firn, get};
 
 #[test]
 fn a_second_node_with_the_same_flags_hears_of_the_data_directory() {
@@ -91,5 +91,19 @@ fn flags_that_cannot_work_are_refused_before_anything_is_written() {
         let mut home = Home::new();
         home.flag(flag, value).spawn().assert_refuses(&[flag, phrase]);
         assert!(!home.data_dir().exists());
+    }
+}
+
+#[test]
+fn a_restore_without_a_nodes_bucket_is_refused_and_leaves_nothing_behind() {
+    let home = Home::new();
+    let (bucket, parent) = (home.directory.path().join("bucket"), home.directory.path().join("parent"));
+    std::fs::create_dir(&bucket).unwrap();
+    let remote = format!("--remote=file://{}", bucket.display());
+    for (flags, words) in [(vec![], "give --remote"), (vec![remote], "no owner object")] {
+        let output = firn("restore").arg("--data-dir").arg(parent.join("data")).args(flags).output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && complaint.contains(words), "{complaint}");
+        assert!(!parent.exists());
     }
 }
