@@ -79,7 +79,11 @@ impl<S: Subject> Audit<'_, S> {
             (Object::Index, frames.index_flaw(), None),
             (Object::Manifest, manifest.as_ref().err(), None),
         ];
-        let count = if frames.data_flaw() == Some(&Flaw::Missing) { 1 } else { flaws.len() };
+        // Without an index the records were not asked for, and only the listing has told that they are gone too.
+        let is_all_gone = !frames.has_index()
+            && frames.index_flaw() == Some(&Flaw::Missing)
+            && faulty.contains(&(name, Object::Data));
+        let count = if is_all_gone || frames.data_flaw() == Some(&Flaw::Missing) { 1 } else { flaws.len() };
         let findings = flaws.into_iter().take(count).filter_map(|(object, flaw, offsets)| {
             let flaw = flaw.filter(|_| !faulty.contains(&(name, object)))?;
             let key = name.key(&remote.folder, object);

@@ -62,6 +62,20 @@ fn each_fault_gives_one_finding_with_the_node_or_without() {
 }
 
 #[test]
+fn a_segment_that_has_lost_all_its_objects_is_one_finding_at_either_depth() {
+    with_node(1, async |node| {
+        node.add_segments(5, 2, b"value").await;
+        let gone = node.key(4, ".log");
+        for key in [&gone, &node.key(4, ".index"), &node.key(4, ".manifest")] {
+            node.store.remove(key);
+        }
+        for scope in [shallow(), deep()] {
+            assert_finds(&node.check(scope).await, &[(Missing, Part::Segment, &gone)]);
+        }
+    });
+}
+
+#[test]
 fn what_is_younger_than_the_grace_period_is_no_orphan() {
     with_node(2, async |node| {
         node.add_segments(1, 1, b"value").await;
