@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::pin::pin;
 
 use firn_io::Permits;
 use firn_log::{LocalFrames, LocalSegment, Stretch};
 use firn_records::Offset;
 use firn_tier::{Copies, Flaw, Object, RemoteFrames, RemoteSegment, RemoteView, Step};
-use futures_util::future::join;
+use futures_util::future::{join, maybe_done};
 use futures_util::{TryStreamExt, stream};
 
 use super::objects::Faulty;
@@ -23,16 +24,28 @@ impl<S: Subject> Audit<'_, S> {
     pub(super) async fn check_contents(&self, remote: &RemoteView, faulty: &Faulty) -> Result<(), CheckError> {
         let memory = Permits::new(self.checker.memory_bytes);
         let others = RefCell::new(memory.overdraw(0));
+        let next = Permits::new(1);
         let check = async |step: Step| {
             let Step::Segment(segment) = step else { return Ok(()) };
+            // Only the next in line sizes its window, as the share grows while the rest wait.
+            let turn = next.acquire(1).await;
             let share_bytes = self.share_bytes();
             others.borrow_mut().resize(memory.capacity() - share_bytes);
             // A large segment takes half, so that the next one is under way when it ends.
             let window_bytes = memory_bytes(&segment).min(share_bytes / 2);
             let twin = self.local_twin(self.view, &segment);
             let twin_bytes = twin.map_or(0, |twin| LocalFrames::MEMORY_BYTES.min(twin.summary.size_bytes as usize));
-            let _lease = memory.acquire((window_bytes + twin_bytes).min(share_bytes)).await;
-            match self.check_segment(remote, &segment, window_bytes, faulty).await {
+            let acquire = memory.acquire((window_bytes + twin_bytes).min(share_bytes));
+            let mut room = pin!(maybe_done(async move {
+                let lease = acquire.await;
+                drop(turn);
+                lease
+            }));
+            // A large one reads its index while it waits. Small ones would thereby go one at a time.
+            if window_bytes == memory_bytes(&segment) {
+                room.as_mut().await;
+            }
+            match self.check_segment(remote, &segment, window_bytes, room.as_mut(), faulty).await {
                 Err(error @ CheckError::Tier(_)) => {
                     // One object or one key does not end the check, but a bucket that has gone away does.
                     let _ = RemoteView::from_bucket(&*self.checker.store, remote.id, remote.folder.clone()).await?;
@@ -56,11 +69,13 @@ impl<S: Subject> Audit<'_, S> {
         self.checker.memory_bytes / left.clamp(1, self.checker.partitions_at_once())
     }
 
+    /// No record is read before `room` is ready.
     async fn check_segment(
         &self,
         remote: &RemoteView,
         segment: &RemoteSegment,
         window_bytes: usize,
+        room: impl Future<Output = ()>,
         faulty: &Faulty,
     ) -> Result<(), CheckError> {
         let (checker, name) = (self.checker, segment.name());
@@ -70,7 +85,8 @@ impl<S: Subject> Audit<'_, S> {
         }
         let open = RemoteFrames::open(store, keys, remote, segment, window_bytes);
         let (frames, manifest) = join(open, segment.read_manifest(store, keys, remote)).await;
-        let (mut frames, manifest) = (frames?, manifest?);
+        let (mut frames, manifest) = (frames?, manifest?.map(drop));
+        room.await;
         let mut twin = Twin::open(self, segment).await;
         let lost = self.read_through(&mut frames, segment, &mut twin).await?;
 
