@@ -1,9 +1,10 @@
-//! The order of a check: the prefix's owner, each partition in scope, and then what belongs to none.
+//! The order of a check: the prefix's owner, then each partition in scope beside what belongs to none.
 
 use firn_catalog::Topic;
 use firn_io::yield_if_needed;
 use firn_records::PartitionId;
 use firn_tier::{PrefixError, check_prefix};
+use futures_util::future::try_join;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::local::{check_local, check_local_folders, check_state, report_damage};
@@ -36,12 +37,13 @@ impl<S: Subject> Checker<S> {
             yield_if_needed().await;
             Ok::<_, CheckError>(())
         };
-        stream::iter(partitions).map(Ok).try_for_each_concurrent(self.partitions_at_once(), check).await?;
+        let partitions = stream::iter(partitions).map(Ok).try_for_each_concurrent(self.partitions_at_once(), check);
+        // It lists the whole prefix, page by page, and so takes as long as the largest partition does.
+        let rest =
+            async { if has_bucket { self.go_on("the rest of the bucket", check_bucket(self).await) } else { Ok(()) } };
+        try_join(partitions, rest).await?;
         if self.scope.has_tier(Tier::Local) {
             self.go_on("the rest of the data directory", check_local_folders(self).await)?;
-        }
-        if has_bucket {
-            self.go_on("the rest of the bucket", check_bucket(self).await)?;
         }
 
         let mut report = self.report.take();
