@@ -27,7 +27,10 @@ pub enum TierError {
 
 impl TierError {
     pub(crate) fn damaged(key: &str, reason: impl Display) -> Self {
-        Self::Damaged(format!("cannot use {key:?} in the bucket: {reason}; put a good copy of the object back"))
+        Self::Damaged(format!(
+            "cannot use {key:?} in the bucket: {reason}; put a good copy of the object back, or see what \
+             `firn check --deep --repair` can mend"
+        ))
     }
 
     /// Refuses to give up an object that a newer release may have written.

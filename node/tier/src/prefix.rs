@@ -75,7 +75,10 @@ pub enum PrefixError {
          supports If-Match and If-None-Match, or accept the risk with remote.allow.unfenced=true"
     )]
     Unfenced,
-    #[error("the bucket prefix's owner object cannot be used ({0}): put a good copy back, or use another prefix")]
+    #[error(
+        "the bucket prefix's owner object cannot be used ({0}): put a good copy back, run \
+         `firn check --data-dir DIR --repair`, or use another prefix"
+    )]
     Damaged(#[from] FormatError),
 }
 

@@ -69,7 +69,10 @@ impl Tier {
         let path = State::path(&directory);
         let Some(bytes) = self.disk.read_whole(&path).await? else { return Ok(self.create(id, folder, directory)) };
         let state = State::decode(&bytes, id).map_err(|error| {
-            TierError::Local(format!("cannot use {}: {error}; put a good copy of the file back", path.display()))
+            TierError::Local(format!(
+                "cannot use {}: {error}; put a good copy of the file back, or run `firn check --data-dir DIR --repair`",
+                path.display()
+            ))
         })?;
         // A killed process may have renamed the file into place and no more. Evictions are about to rest on it.
         self.disk.sync_directory(&directory).await?;

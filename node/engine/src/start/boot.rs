@@ -140,7 +140,8 @@ fn deal(mut recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Ve
         let owner = placement::owner(catalog, partition.id, shards).ok_or_else(|| StartError::Unreadable {
             what: "the catalog".into(),
             reason: format!(
-                "it lacks partition {}, which a journal holds: put a good copy of the journals back",
+                "it lacks partition {}, which a journal holds: put a good copy of the journals back, or run \
+                 `firn check --data-dir DIR --repair`",
                 partition.id
             ),
         })?;

@@ -148,5 +148,7 @@ impl RemoteLog {
 
 pub(super) fn unsound(segment: &SealedSegment, reason: impl std::fmt::Display) -> TierError {
     let path = segment.path().display();
-    TierError::Local(format!("cannot offload {path}: {reason}; put a good copy of the file back"))
+    TierError::Local(format!(
+        "cannot offload {path}: {reason}; put a good copy of the file back, or run `firn check --deep --repair`"
+    ))
 }
