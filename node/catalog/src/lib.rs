@@ -16,6 +16,7 @@ mod overrides;
 mod records;
 mod schemas;
 mod settings;
+mod tables;
 mod topic;
 
 pub use catalog::{Alteration, Catalog, Change, NewTopic, Unsaved};
@@ -29,4 +30,7 @@ pub use overrides::{Edit, Overrides};
 pub use records::{TABLE, decode_table, encode_table, has_partition, producer_ids_record};
 pub use schemas::{Compatibility, Schema, SchemaError, SchemaHistory, SchemaKind, SchemaVersion};
 pub use settings::{CatalogSettings, Retention, TopicSettings};
+pub use tables::{
+    ATTACHED_TABLE, CATALOG_OBJECT, SLOTS, attached_object, groups_object, groups_table, metadata_objects,
+};
 pub use topic::{Topic, check_topic_name};

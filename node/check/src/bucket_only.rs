@@ -4,16 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use firn_catalog::{Catalog, CatalogSettings, TopicSettings, decode_table};
+use firn_catalog::{CATALOG_OBJECT, Catalog, CatalogSettings, TopicSettings, decode_table};
 use firn_log::Records;
 use firn_records::PartitionId;
 use firn_store::{Entry, Store};
 use firn_tier::{Keys, Place, PrefixError, RemoteView, TierError, get_metadata, read_owner};
 
 use crate::{CheckError, Subject, View};
-
-/// The name of the catalog's copy, under `metadata/`.
-pub(crate) const CATALOG: &str = "catalog";
 
 pub struct BucketOnly {
     store: Arc<dyn Store>,
@@ -48,12 +45,13 @@ impl BucketOnly {
 impl Subject for BucketOnly {
     /// Empty if the copy is missing or damaged, which the check of the bucket reports.
     async fn catalog(&self) -> Result<Arc<Catalog>, CheckError> {
-        let records = match get_metadata(&*self.store, self.keys.as_ref(), CATALOG).await {
+        let records = match get_metadata(&*self.store, self.keys.as_ref(), CATALOG_OBJECT).await {
             Err(TierError::Damaged(_)) => Records::default(),
             outcome => outcome?.and_then(|body| decode_table(&body).ok()).unwrap_or_default(),
         };
-        let (catalog, _) = Catalog::load(&records, self.settings.clone(), self.defaults.clone())
-            .map_err(|reason| CheckError::Refused(format!("cannot use metadata/{CATALOG} in the bucket: {reason}")))?;
+        let (catalog, _) = Catalog::load(&records, self.settings.clone(), self.defaults.clone()).map_err(|reason| {
+            CheckError::Refused(format!("cannot use metadata/{CATALOG_OBJECT} in the bucket: {reason}"))
+        })?;
         Ok(self.catalog.borrow_mut().insert(Arc::new(catalog)).clone())
     }
 

@@ -32,7 +32,7 @@ pub use repair::{
     AWAITS_START, Action, Attempt, Consent, Logs, Mender, Mending, Outcome, Repair, Step, StoppedNode, repair_bucket,
     rewrite_owner,
 };
-pub use restore::{Clamp, Ends, Restore, RestoreError, Restored, RestoredTopic, metadata_objects};
+pub use restore::{Clamp, Ends, Restore, RestoreError, Restored, RestoredTopic};
 pub use salvage::{JournalRepair, JournalSources};
 pub use scope::Scope;
 pub use stopped::Stopped;

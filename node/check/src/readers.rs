@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 
-use firn_catalog::decode_table;
+use firn_catalog::{decode_table, metadata_objects};
 use firn_log::{Records, Table};
 use firn_records::{Offset, PartitionId};
 use firn_tier::get_metadata;
 use futures_util::future::join_all;
 
-use crate::restore::metadata_objects;
 use crate::{Checker, Finding, Kind, Reader, Report};
 
 const READERS_MAX: usize = 100;

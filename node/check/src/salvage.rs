@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use firn_catalog::{Catalog, CatalogSettings, TABLE, Topic, TopicSettings, decode_table, producer_ids_record};
+use firn_catalog::{
+    Catalog, CatalogSettings, TABLE, Topic, TopicSettings, decode_table, metadata_objects, producer_ids_record,
+};
 use firn_io::Disk;
 use firn_log::{Damage, Loss, Offloaded, Records, RecoveryError, Salvage, TOPICS_FOLDER, plan_salvage};
 use firn_records::{Epoch, PartitionId, TopicId};
@@ -13,7 +15,6 @@ use firn_tier::{Keys, RemoteView, TierError, get_metadata};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::CheckError;
-use crate::restore::metadata_objects;
 
 const CONCURRENT_HEADS: usize = 16;
 /// Far more than lost commits can have handed out.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use bytes::Bytes;
+use firn_catalog::{ATTACHED_TABLE, SLOTS, attached_object};
 use firn_log::{Records, Table};
 use firn_records::{PartitionId, TopicId};
 
@@ -17,8 +18,7 @@ use crate::own::Own;
 use crate::tables::UPLOAD_DELAY;
 
 /// Every shard has the part of it that belongs to its partitions.
-pub(crate) const TABLE: Table = Table(17);
-const SLOTS: u8 = 16;
+pub(crate) const TABLE: Table = ATTACHED_TABLE;
 const PREFIX_BYTES: usize = 21;
 
 #[derive(Default)]
@@ -119,7 +119,7 @@ impl Engine {
                 engine.log.settle().await;
                 records
             };
-            self.keep_uploading(format!("partitions-{slot:02}"), UPLOAD_DELAY, async move |engine| {
+            self.keep_uploading(attached_object(slot), UPLOAD_DELAY, async move |engine| {
                 let mut records = Records::new();
                 for shard in engine.handle.shards() {
                     records.append(&mut engine.handle.call(shard, part).await?);

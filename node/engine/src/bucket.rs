@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use firn_catalog::{TABLE, encode_table};
+use firn_catalog::{CATALOG_OBJECT, SLOTS, TABLE, attached_object, encode_table};
 use firn_io::{Class, Moment, Permits, Signal, Stopped, now, off_shard, spawn_in, timeout};
 use firn_log::{Records, Table};
 use firn_store::Store;
@@ -163,7 +163,7 @@ impl Engine {
         let shard = if is_attached { self.catalog_shard() } else { self.handle.table_owner(table) };
         let upload = async move |engine: Rc<Engine>| {
             if is_attached {
-                let slot = name.rsplit('-').next().and_then(|digits| digits.parse::<usize>().ok());
+                let slot = (0..SLOTS).position(|slot| attached_object(slot) == name);
                 return slot
                     .and_then(|slot| engine.slot_uploads().get(slot))
                     .ok_or("there is no such slot")?
@@ -213,7 +213,7 @@ impl Engine {
     }
 
     pub(crate) fn start_catalog_uploads(self: &Rc<Self>) {
-        self.start_uploads(TABLE, "catalog".into(), CATALOG_DELAY, true);
+        self.start_uploads(TABLE, CATALOG_OBJECT.into(), CATALOG_DELAY, true);
     }
 
     /// Keeps the bucket's copy of a table current, `delay` behind, for as long as the shard lives.

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use firn_catalog::{SLOTS, groups_object, groups_table};
 use firn_engine::{Engine, Handle, StartError};
 use firn_io::{
     Class, Mailbox, Moment, ShardId, Signal, Stopped, mailbox, now, sleep_until, spawn, spawn_in, wall_ms,
@@ -15,7 +16,7 @@ use futures_lite::future::{or, pending};
 use crate::coordinator::Coordinator;
 use crate::embedded::Embedded;
 use crate::settings::GroupSettings;
-use crate::stored::{SLOTS, table_of, table_of_slot};
+use crate::stored::table_of;
 
 #[derive(Clone)]
 pub struct Options {
@@ -92,8 +93,8 @@ impl Host {
     fn start(engine: Rc<Engine>, options: &Options) -> Result<Rc<Self>, StartError> {
         let mut coordinator =
             Coordinator::new(options, engine.budget().group_bytes, engine.catalog(), now(), wall_ms());
-        for slot in (0..SLOTS).filter(|slot| engine.handle().table_owner(table_of_slot(*slot)) == engine.shard()) {
-            let records = engine.open_table(table_of_slot(slot), format!("groups-{slot:02}"));
+        for slot in (0..SLOTS).filter(|slot| engine.handle().table_owner(groups_table(*slot)) == engine.shard()) {
+            let records = engine.open_table(groups_table(slot), groups_object(slot));
             let unreadable = |reason| StartError::Unreadable { what: "the consumer groups".into(), reason };
             coordinator.load(&records).map_err(unreadable)?;
         }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use firn_catalog::{SLOTS, groups_table};
 use firn_engine::{Records, Table};
 use firn_records::{Offset, PartitionId};
 
-use crate::stored::{SLOTS, committed_offset, table_of_slot};
+use crate::stored::committed_offset;
 
 /// `lookup` returns a table's records whose keys start with the given bytes. A group that has committed nothing for the
 /// partition is not known to read it.
@@ -16,7 +17,7 @@ pub fn yet_to_read(
 ) -> Vec<String> {
     let prefix = [&b"o"[..], &partition.topic.0, &partition.index.to_be_bytes()].concat();
     let is_behind = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset < offsets.end.0);
-    let records = (0..SLOTS).flat_map(|slot| lookup(table_of_slot(slot), &prefix));
+    let records = (0..SLOTS).flat_map(|slot| lookup(groups_table(slot), &prefix));
     let behind = records.filter(|(_, value)| committed_offset(value).is_some_and(is_behind));
     behind.map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned()).collect()
 }

@@ -4,7 +4,7 @@ mod output;
 mod source;
 
 use bytes::Bytes;
-use firn_catalog::{Catalog, decode_table};
+use firn_catalog::{CATALOG_OBJECT, Catalog, decode_table};
 use firn_format::FormatError;
 use firn_log::{Line, Listing, SET_ASIDE_ENDING};
 use firn_tier::{SegmentObjects, TierError};
@@ -102,7 +102,7 @@ fn magic_of<'a>(front: &'a [u8], name: &str) -> &'a [u8] {
 }
 
 fn is_named_as_metadata(name: &str) -> bool {
-    ["identity", "roster", "head", "owner", "remote.state", "catalog"].contains(&name)
+    ["identity", "roster", "head", "owner", "remote.state", CATALOG_OBJECT].contains(&name)
         || name.bytes().take_while(u8::is_ascii_digit).count() == 20
 }
 
@@ -118,7 +118,7 @@ fn list_identity(bytes: &Bytes, listing: &mut Listing<'_>) -> Result<(), FormatE
 fn list_table(body: &Bytes, name: &str, offline: &Offline, listing: &mut Listing<'_>) -> Result<(), FormatError> {
     let (records, settings) = (decode_table(body)?, &offline.config.node);
     records.iter().for_each(|(key, value)| listing.keyed(Line::new("keyed"), key, Some(value)));
-    if name != "catalog" {
+    if name != CATALOG_OBJECT {
         return Ok(());
     }
     match Catalog::load(&records, settings.catalog.clone(), settings.topic_defaults.clone()) {

@@ -11,9 +11,9 @@ mod mend;
 mod metadata;
 mod metrics;
 mod object;
-mod place;
 mod prefix;
 mod read;
+mod remote_folder;
 mod remote_log;
 mod settings;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::rc::{Rc, Weak};
 use firn_records::{Epoch, Offset, PartitionId};
 
 use crate::format::{Head, Link, State};
-use crate::place::Place;
+use crate::remote_folder::RemoteFolder;
 use crate::{Tier, TierError};
 
 /// `offload`, `expire_before`, `clear`, `tidy`, `replace` and the rebuilds must not overlap.
@@ -93,9 +93,9 @@ impl RemoteLog {
         self.this.upgrade().expect("a log that is in use is alive")
     }
 
-    pub(crate) fn place(&self) -> Place<'_> {
+    pub(crate) fn remote_folder(&self) -> RemoteFolder<'_> {
         let local = Some((&self.tier.disk, self.directory.as_path()));
-        Place { store: &*self.tier.store, id: self.id, folder: &self.folder, local }
+        RemoteFolder { store: &*self.tier.store, id: self.id, folder: &self.folder, local }
     }
 
     /// Repeats `look` if other objects came to hold the log's offsets while it ran.

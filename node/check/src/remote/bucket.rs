@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use firn_catalog::{Catalog, decode_table};
+use firn_catalog::{CATALOG_OBJECT, Catalog, decode_table};
 use firn_io::off_shard;
 use firn_records::{PartitionId, TopicId};
 use firn_tier::{Place, PrefixError, TierError, get_metadata, read_owner};
@@ -11,7 +11,6 @@ use futures_util::{StreamExt, stream};
 use super::finding;
 use super::listing::Listing;
 use super::uploads::check_uploads;
-use crate::bucket_only::CATALOG;
 use crate::{CheckError, Checker, Finding, Kind, Part, Subject, Tier};
 
 const METADATA_AT_ONCE: usize = 8;
@@ -67,10 +66,10 @@ pub(crate) async fn check_bucket(checker: &Checker<impl Subject>) -> Result<(), 
     let survey = survey(checker, prefix).await?;
     if checker.scope.has_all_topics() {
         check_owner(checker).await?;
-        let others = stream::iter(survey.metadata.iter().filter(|name| *name != CATALOG));
+        let others = stream::iter(survey.metadata.iter().filter(|name| *name != CATALOG_OBJECT));
         others.for_each_concurrent(METADATA_AT_ONCE, async |name| _ = check_metadata(checker, name, false).await).await;
         // A node uploads its catalog before any segment.
-        if !check_metadata(checker, CATALOG, survey.has_partitions).await && checker.data_dir.is_none() {
+        if !check_metadata(checker, CATALOG_OBJECT, survey.has_partitions).await && checker.data_dir.is_none() {
             checker.unchecked("the topics", "without their node, only a sound metadata/catalog says which there are");
             return Ok(());
         }

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use firn_catalog::{Catalog, decode_table, has_partition};
+use firn_catalog::{CATALOG_OBJECT, Catalog, decode_table, has_partition};
 use firn_io::{Disk, DiskError};
 use firn_log::owner_of;
 use firn_records::{Offset, PartitionId, TopicId};
 use firn_tier::{Copies, ObjectName, Place, RemoteView, Step, TierError, get_metadata};
 
 use super::{Attempt, Mending, Outcome};
-use crate::bucket_only::CATALOG;
 use crate::local::{PAGES_FOLDER, our_files, partition_folders};
 use crate::{Finding, Part, Subject, Tier};
 
@@ -72,7 +71,7 @@ impl<S: Subject> Mending<'_, S> {
     async fn require_unlisted(&self, folder: &Finding) -> Attempt {
         let first = TopicId::of_folder(&folder.place).map(|(_, topic)| PartitionId { topic, index: 0 });
         let id = folder.partition.or(first).ok_or(Outcome::Needless)?;
-        let is_listed = match get_metadata(&*self.checker.store, self.checker.keys.as_ref(), CATALOG).await {
+        let is_listed = match get_metadata(&*self.checker.store, self.checker.keys.as_ref(), CATALOG_OBJECT).await {
             Err(TierError::Damaged(_)) => None,
             body => match body? {
                 Some(body) => decode_table(&body).and_then(|records| has_partition(&records, id)).ok(),

@@ -3,21 +3,12 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use firn_catalog::{Catalog, TABLE, decode_table, encode_table};
+use firn_catalog::{ATTACHED_TABLE, Catalog, TABLE, decode_table, encode_table, metadata_objects};
 use firn_log::{Records, Table};
 use firn_tier::{Claim, fence_metadata, get_metadata, put_metadata};
 use futures_util::future::try_join_all;
 
 use super::{Ends, Restore, RestoreError};
-
-const SLOTS: u64 = 16;
-const ATTACHED: Table = Table(1 + SLOTS);
-
-pub fn metadata_objects() -> impl Iterator<Item = (String, Table)> {
-    let groups = (0..SLOTS).map(|slot| (format!("groups-{slot:02}"), Table(1 + slot)));
-    let attached = (0..SLOTS).map(|slot| (format!("partitions-{slot:02}"), ATTACHED));
-    [("catalog".to_owned(), TABLE)].into_iter().chain(groups).chain(attached)
-}
 
 /// A table, or one slot of it.
 struct Part {
@@ -57,7 +48,7 @@ impl Metadata {
 
     pub fn clamp(&mut self, restore: &Restore<'_>, ends: &Ends) -> Result<(), RestoreError> {
         self.0[1..].iter_mut().try_for_each(|Part { name, table, records }| {
-            let clamp = if *table == ATTACHED { restore.clamp_cursors } else { restore.clamp_offsets };
+            let clamp = if *table == ATTACHED_TABLE { restore.clamp_cursors } else { restore.clamp_offsets };
             clamp(records, ends).map_err(|reason| unusable(name, reason))
         })
     }

@@ -19,7 +19,6 @@ use firn_store::Store;
 use firn_tier::{Keys, PrefixError, TierError};
 
 use self::metadata::Metadata;
-pub use self::metadata::metadata_objects;
 use crate::{CheckError, Identity, RestoreStage};
 
 /// Where each partition ends after a restore.

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use firn_catalog::metadata_objects;
 use firn_check::{
     Action, Attempt, CheckError, Consent, Logs, Mender, Mending, Outcome, Pace, Repair, Report, Scope, Step,
-    metadata_objects, rewrite_owner,
+    rewrite_owner,
 };
 use firn_io::{Class, Reply, Stopped, now, sleep, spawn_in, wall_ms};
 use firn_tier::{check_prefix, discard_damaged_metadata};

@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 
 use bytes::Bytes;
+use firn_catalog::{SLOTS, groups_table};
 use firn_engine::{Records, Table};
 use firn_format::{Format, Tag};
 use firn_records::{PartitionId, TopicId};
@@ -24,9 +25,6 @@ use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::group::{Group, Protocol};
 use crate::offsets::Committed;
-
-/// Part of the format, as the hash is.
-pub(crate) const SLOTS: u32 = 16;
 
 const MAIN: Tag = Tag(1);
 const CLASSIC: Tag = Tag(2);
@@ -47,12 +45,9 @@ pub(crate) struct Write {
     pub value: Option<Bytes>,
 }
 
-pub(crate) fn table_of_slot(slot: u32) -> Table {
-    Table(1 + u64::from(slot))
-}
-
+/// The hash is part of the format.
 pub(crate) fn table_of(id: &str) -> Table {
-    table_of_slot(firn_checksum::crc32c(id.as_bytes()) % SLOTS)
+    groups_table((firn_checksum::crc32c(id.as_bytes()) % u32::from(SLOTS)) as u8)
 }
 
 fn write(id: &str, key: &[&[u8]], value: Option<Bytes>) -> Write {

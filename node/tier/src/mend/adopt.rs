@@ -12,7 +12,7 @@ use firn_store::{Store, Version};
 use super::chain::{EVERY_OFFSET, Source};
 use crate::format::{AttemptId, Head, Name, State};
 use crate::object::SWAP_TRIES;
-use crate::place::Place;
+use crate::remote_folder::RemoteFolder;
 use crate::{Claim, Keys, TierError};
 
 /// Where the new node's log goes on.
@@ -45,7 +45,7 @@ pub async fn adopt_partition(
     folder: &str,
     directory: &Path,
 ) -> Result<Adopted, TierError> {
-    let place = Place { store, id, folder, local: Some((disk, directory)) };
+    let place = RemoteFolder { store, id, folder, local: Some((disk, directory)) };
     let (head, version) = place.take_over(claim).await?;
     let (producers, manifest_fault) = place.last_producers(&head, keys).await?;
     let epochs = head.epochs.iter().map(|&(epoch, start)| (Epoch(epoch), Offset(start))).collect();
@@ -63,11 +63,11 @@ pub async fn check_adoptable(
     id: PartitionId,
     folder: &str,
 ) -> Result<(), TierError> {
-    let place = Place { store, id, folder, local: None };
+    let place = RemoteFolder { store, id, folder, local: None };
     place.last_producers(&place.head_to_adopt().await?.0, keys).await.map(drop)
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     /// The producer state at the head's end, or nothing and why it is lost.
     async fn last_producers(self, head: &Head, keys: Option<&Keys>) -> Result<(Vec<u8>, Option<String>), TierError> {
         let Some(last) = head.links.last().filter(|last| last.is_segment()) else { return Ok(Default::default()) };

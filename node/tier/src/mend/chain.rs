@@ -12,7 +12,7 @@ use firn_records::{Epoch, Offset};
 use crate::TierError;
 use crate::format::{AttemptId, Head, Index, Link, Name};
 use crate::object::find;
-use crate::place::{CONCURRENCY, Listed, Place};
+use crate::remote_folder::{CONCURRENCY, Listed, RemoteFolder};
 use crate::write::each_to_its_end;
 
 pub(super) const EVERY_OFFSET: Range<Offset> = Offset(0)..Offset(u64::MAX);
@@ -43,7 +43,7 @@ pub(super) struct Segment {
     written_ms: i64,
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     /// Consecutive segments, from the first whose `.log` is there to the last that is described.
     pub(super) async fn chain(self, listed: &[Listed]) -> Result<Vec<Segment>, TierError> {
         let objects = Vec::from_iter(listed.iter().filter(|each| each.name.is_segment()));

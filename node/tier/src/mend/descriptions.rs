@@ -9,14 +9,14 @@ use firn_store::Store;
 use crate::format::{Index, Link, Manifest};
 use crate::keys::DataKey;
 use crate::object::put_and_compare;
-use crate::place::Place;
+use crate::remote_folder::RemoteFolder;
 use crate::{Claim, Keys, RemoteLog, TierError};
 
 impl RemoteLog {
     /// Writes the index of the segment at `base_offset` again, byte for byte. `Damaged` if its manifest is too.
     pub async fn rebuild_index(&self, base_offset: Offset) -> Result<(), TierError> {
         self.settle().await?;
-        let place = self.place();
+        let place = self.remote_folder();
         place.rebuild_index(&place.path_to(&self.head(), base_offset).await?.segment).await
     }
 
@@ -24,7 +24,7 @@ impl RemoteLog {
     /// too. `Damaged` if its index is.
     pub async fn rebuild_manifest(&self, base_offset: Offset) -> Result<(), TierError> {
         self.settle().await?;
-        let (place, head) = (self.place(), self.head());
+        let (place, head) = (self.remote_folder(), self.head());
         let link = place.path_to(&head, base_offset).await?.segment;
         let (key, size_bytes) = (link.name().manifest_key(&self.folder), link.manifest_bytes as usize);
         let claim = head.first_writer(base_offset, self.tier.claim);
@@ -48,12 +48,12 @@ pub async fn rebuild_index(
     folder: &str,
     base_offset: Offset,
 ) -> Result<(), TierError> {
-    let place = Place { store, id, folder, local: None };
+    let place = RemoteFolder { store, id, folder, local: None };
     let (head, _) = place.head().await?.ok_or(TierError::Moved)?;
     place.rebuild_index(&place.path_to(&head, base_offset).await?.segment).await
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     async fn rebuild_index(self, link: &Link) -> Result<(), TierError> {
         let unfit = || TierError::damaged(&link.name().manifest_key(self.folder), "it has no copy of the index");
         let fits = |copy: &Bytes| copy.len() == link.index_bytes as usize && Index::decode(copy, self.id, link).is_ok();

@@ -10,7 +10,7 @@ use firn_store::{Store, Version};
 use super::chain::{EVERY_OFFSET, Source};
 use crate::format::{AttemptId, Head, State};
 use crate::object::{find, put_and_compare};
-use crate::place::Place;
+use crate::remote_folder::RemoteFolder;
 use crate::{Claim, Keys, RemoteLog, TierError, check_prefix};
 
 impl RemoteLog {
@@ -23,7 +23,7 @@ impl RemoteLog {
     /// Puts the head that this log knows in the place of one that is missing, damaged or older. That decides an attempt
     /// in doubt, and lifts the fence. `Fenced` if the prefix is another's, or the bucket's head is another's or newer.
     pub async fn rebuild_head(&self) -> Result<(), TierError> {
-        let (place, state, key) = (self.place(), self.state(), Head::key(&self.folder));
+        let (place, state, key) = (self.remote_folder(), self.state(), Head::key(&self.folder));
         let (found, version) = place.head_or_damage().await?;
         // After the look at the head: a node that takes over later than this changes the head's version.
         check_prefix(place.store, self.tier.claim).await?;
@@ -64,7 +64,7 @@ pub async fn rebuild_state(
     folder: &str,
     directory: &Path,
 ) -> Result<(), TierError> {
-    let place = Place { store, id, folder, local: Some((disk, directory)) };
+    let place = RemoteFolder { store, id, folder, local: Some((disk, directory)) };
     let Some((old, version)) = place.head().await? else {
         if !place.list(EVERY_OFFSET).await?.is_empty() {
             return Err(TierError::damaged(&Head::key(folder), "it is missing, though segments are there"));
@@ -96,7 +96,7 @@ pub async fn rebuild_head_from_manifests(
     id: PartitionId,
     folder: &str,
 ) -> Result<RebuiltHead, TierError> {
-    let place = Place { store, id, folder, local: None };
+    let place = RemoteFolder { store, id, folder, local: None };
     let (found, version) = place.head_or_damage().await?;
     if let Some(head) = found {
         return Ok(RebuiltHead { offsets: head.offsets(), holes: Vec::new() });
@@ -122,7 +122,7 @@ pub async fn rebuild_head_from_manifests(
     Ok(RebuiltHead { offsets: head.offsets(), holes })
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     /// The head if it is sound, and the version of whatever is there.
     async fn head_or_damage(self) -> Result<(Option<Head>, Option<Version>), TierError> {
         let key = Head::key(self.folder);

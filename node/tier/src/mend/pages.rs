@@ -6,7 +6,7 @@ use firn_store::Store;
 
 use crate::format::{Head, Link, Name, PAGE_LINKS, Page};
 use crate::object::{find, put_and_compare};
-use crate::place::{CONCURRENCY, Listed, Place};
+use crate::remote_folder::{CONCURRENCY, Listed, RemoteFolder};
 use crate::write::each_to_its_end;
 use crate::{RemoteLog, TierError};
 
@@ -22,18 +22,18 @@ impl RemoteLog {
     /// below it. One that cannot be rebuilt holds back no other.
     pub async fn rebuild_pages(&self) -> Result<(), TierError> {
         self.settle().await?;
-        self.place().rebuild_pages(&self.head()).await
+        self.remote_folder().rebuild_pages(&self.head()).await
     }
 }
 
 /// As [`RemoteLog::rebuild_pages`], by the bucket's head and for the bucket's copies.
 pub async fn rebuild_pages(store: &dyn Store, id: PartitionId, folder: &str) -> Result<(), TierError> {
-    let place = Place { store, id, folder, local: None };
+    let place = RemoteFolder { store, id, folder, local: None };
     let Some((head, _)) = place.head().await? else { return Ok(()) };
     place.rebuild_pages(&head).await
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     /// `Moved` unless a segment begins at `base_offset`.
     pub(super) async fn path_to(self, head: &Head, base_offset: Offset) -> Result<Descent, TierError> {
         let pick = |links: &[Link]| links.iter().find(|link| link.offsets().contains(&base_offset)).copied();

@@ -12,7 +12,7 @@ impl RemoteLog {
     /// may differ. `Moved` if the head has no segment that begins there.
     pub async fn replace(&self, segment: &SealedSegment) -> Result<(), TierError> {
         self.make_way(GARBAGE_LIMIT).await?;
-        let (place, summary) = (self.place(), segment.summary());
+        let (place, summary) = (self.remote_folder(), segment.summary());
         let descent = place.path_to(&self.head(), summary.base_offset).await?;
         let (mut old, attempt) = (descent.segment, AttemptId(random_id()));
         if old.summary.end_offset != summary.end_offset {

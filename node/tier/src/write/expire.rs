@@ -108,7 +108,7 @@ impl RemoteLog {
 
     /// The segments and pages below a page, by the offsets in their keys.
     async fn list_below(&self, page: &Link) -> Result<Vec<Garbage>, TierError> {
-        let listed = self.place().list(page.offsets()).await?;
+        let listed = self.remote_folder().list(page.offsets()).await?;
         let mut names = Vec::from_iter(listed.iter().map(|each| each.name).filter(|name| name.height < page.height));
         names.dedup();
         Ok(names.into_iter().map(|name| Garbage { name, has_uploads: false }).collect())

@@ -34,7 +34,7 @@ impl RemoteLog {
         let mut head = self.draft(attempt);
         let first = links[0].summary.base_offset;
         head.encrypted_from = self.tier.keys().map(|_| head.encrypted_from.map_or(first, |from| from.min(first)));
-        self.place().store_pages(head.append(self.id, &links)).await?;
+        self.remote_folder().store_pages(head.append(self.id, &links)).await?;
         self.commit(head).await?;
         self.tier.metrics.offload_latency.record(start.elapsed());
         Ok(())

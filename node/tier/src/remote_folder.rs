@@ -17,7 +17,7 @@ use crate::{Claim, TierError};
 pub(crate) const CONCURRENCY: usize = 16;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct RemoteFolder<'a> {
     pub store: &'a dyn Store,
     pub id: PartitionId,
     pub folder: &'a str,
@@ -34,7 +34,7 @@ pub(crate) struct Listed {
     pub modified_ms: i64,
 }
 
-impl Place<'_> {
+impl RemoteFolder<'_> {
     pub async fn head(self) -> Result<Option<(Head, Version)>, TierError> {
         let key = Head::key(self.folder);
         let Some(object) = find(self.store, &key).await? else { return Ok(None) };
