@@ -73,7 +73,9 @@ pub fn start_shard<T: Send + 'static, F: Future<Output = T> + 'static>(
             .make();
         let _ = started.send(executor.as_ref().map(drop).map_err(ToString::to_string));
         options.helpers.install();
-        executor.ok().map(|executor| executor.run(run_main(main)))
+        let output = executor.ok().map(|executor| executor.run(run_main(main)));
+        crate::disk::end_turns();
+        output
     });
     let thread = thread.map_err(|error| StartError::Other(error.to_string()))?;
     let outcome = outcome.recv().unwrap_or_else(|_| Err("its executor panicked".into()));

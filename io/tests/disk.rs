@@ -80,6 +80,23 @@ fn opening_a_file_while_another_shard_removes_it_does_not_panic() {
 }
 
 #[test]
+fn a_call_that_ends_with_its_shard_holds_up_no_later_one() {
+    let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (first, second) = (root.path().join("file"), root.path().join("file"));
+    run_unpinned(|| async move {
+        let disk = Disk::real(GateLimits::default());
+        let mut call = Box::pin(disk.open(&first, Mode::Write));
+        assert!(futures_lite::future::poll_once(&mut call).await.is_none());
+        std::mem::forget(call);
+    })
+    .unwrap();
+    let removed = run_unpinned(|| async move {
+        firn_io::timeout(std::time::Duration::from_secs(30), Disk::real(GateLimits::default()).remove(&second)).await
+    });
+    removed.unwrap().unwrap().unwrap();
+}
+
+#[test]
 fn power_loss_keeps_what_was_synced_and_does_anything_to_the_rest() {
     let mut fates = BTreeSet::new();
     for seed in 0..60 {

@@ -8,6 +8,7 @@ mod error;
 mod file;
 mod gate;
 mod real;
+mod turns;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -21,6 +22,7 @@ pub use self::file::File;
 use self::gate::Gate;
 pub use self::gate::GateLimits;
 use self::real::RealDisk;
+pub(crate) use self::turns::end_turns;
 use crate::sim::SimDisk;
 use crate::task::Class;
 

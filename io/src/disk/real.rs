@@ -1,17 +1,14 @@
 //! Names and directories on the real disk. What io_uring does not do for us runs on a helper thread.
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::task::{Poll, Waker};
+use std::path::Path;
 
 use glommio::GlommioError;
 use glommio::io::{DmaFile, OpenOptions};
 
+use super::turns::Turn;
 use super::{Entry, Mode, Space};
 use crate::helpers::blocking_call;
 
@@ -25,43 +22,6 @@ pub(super) fn plain(error: GlommioError<()>) -> io::Error {
 
 #[derive(Clone, Copy)]
 pub(super) struct RealDisk;
-
-/// glommio looks a path up again after opening it, and panics if it has gone. So calls on overlapping paths take turns,
-/// on all shards: a check opens files that other shards remove.
-static TURNS: Mutex<Turns> = Mutex::new(Turns { busy: BTreeSet::new(), waiting: Vec::new() });
-
-struct Turns {
-    busy: BTreeSet<PathBuf>,
-    waiting: Vec<Waker>,
-}
-
-struct Turn<'a>(&'a Path);
-
-impl<'a> Turn<'a> {
-    async fn take(path: &'a Path) -> Self {
-        poll_fn(|context| {
-            let Turns { busy, waiting } = &mut *TURNS.lock().unwrap_or_else(PoisonError::into_inner);
-            let below = busy.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
-            if below || path.ancestors().any(|above| busy.contains(above)) {
-                waiting.push(context.waker().clone());
-                return Poll::Pending;
-            }
-            busy.insert(path.to_owned());
-            Poll::Ready(Self(path))
-        })
-        .await
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
-        turns.busy.remove(self.0);
-        let waiting = std::mem::take(&mut turns.waiting);
-        drop(turns);
-        waiting.into_iter().for_each(Waker::wake);
-    }
-}
 
 impl RealDisk {
     pub async fn open(&self, path: &Path, mode: Mode) -> io::Result<DmaFile> {
