@@ -86,16 +86,18 @@ impl Format {
         }
         let (found, count, length) = (header.get_u16_le(), header.get_u16_le(), header.get_u32_le() as usize);
         if found > self.version {
+            if (1..=self.version).any(|known| is_sound_as(known, bytes, length)) {
+                return Err(damaged("its format version is not the one that its checksum covers"));
+            }
             return Err(FormatError::UnknownVersion { format, found, known: self.version });
         }
         if !(HEADER_BYTES + CHECKSUM_BYTES..=bytes.len()).contains(&length) {
             return Err(damaged("it is cut short"));
         }
-        let (covered, mut checksum) = bytes[..length].split_at(length - CHECKSUM_BYTES);
-        if firn_checksum::crc32c(covered) != checksum.get_u32_le() {
+        if !is_sound_as(found, bytes, length) {
             return Err(damaged("its checksum does not match"));
         }
-        let mut rest = bytes.slice(HEADER_BYTES..covered.len());
+        let mut rest = bytes.slice(HEADER_BYTES..length - CHECKSUM_BYTES);
         let mut sections = Vec::new();
         for _ in 0..count {
             let (tag, flags, section) = take_section(&mut rest).ok_or(damaged("a section runs past its end"))?;
@@ -107,6 +109,17 @@ impl Format {
         }
         Ok(Reader { format, sections })
     }
+}
+
+/// Whether the checksum holds with `version` in the header. That tells a flipped bit from a later release's format.
+fn is_sound_as(version: u16, bytes: &[u8], length: usize) -> bool {
+    let Some((covered, checksum)) = bytes.get(..length).and_then(<[u8]>::split_last_chunk::<CHECKSUM_BYTES>) else {
+        return false;
+    };
+    let computed = covered
+        .get(10..)
+        .map(|rest| [&covered[..8], &version.to_le_bytes(), rest].into_iter().fold(0, firn_checksum::crc32c_append));
+    computed == Some(u32::from_le_bytes(*checksum))
 }
 
 fn take_section(rest: &mut Bytes) -> Option<(Tag, u16, Bytes)> {

@@ -33,7 +33,8 @@ fn every_flipped_bit_and_every_cut_is_noticed() {
     for bit in 0..bytes.len() * 8 {
         let mut damaged = bytes.to_vec();
         damaged[bit / 8] ^= 1 << (bit % 8);
-        assert!(NOTE.read(&damaged.into()).is_err(), "bit {bit}");
+        let error = NOTE.read(&damaged.into()).unwrap_err();
+        assert!(matches!(error, FormatError::Damaged { .. } | FormatError::Foreign { .. }), "bit {bit}: {error}");
         assert!(NOTE.read(&bytes.slice(..bit / 8)).is_err());
     }
 }

@@ -11,9 +11,6 @@ use crate::chance::{one_in, one_of};
 use crate::machine::{Machine, Node};
 use crate::tally::{Event, note};
 
-/// What has another format version is taken for a later release's, which a repair does not replace.
-const VERSION_BYTES: Range<usize> = 8..10;
-
 #[derive(Clone, Debug)]
 pub struct Rot {
     /// Those that it may make unreadable.
@@ -85,7 +82,6 @@ impl Machine {
             // The zeros that fill a file's last block are never read.
             let used_bytes = bytes.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
             let position = fastrand::usize(..used_bytes.min(within_bytes));
-            let position = if VERSION_BYTES.contains(&position) { VERSION_BYTES.end } else { position };
             bytes[position] ^= 1 << fastrand::u8(..8);
             note(event, format_args!("{place} at {position}"));
         };
