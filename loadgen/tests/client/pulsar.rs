@@ -63,7 +63,7 @@ fn serve(mut socket: TcpStream, state: &Mutex<State>) -> io::Result<()> {
             answer.encode(&mut output);
         }
         socket.write_all(&output)?;
-        state.deliver()?;
+        state.deliver();
     }
 }
 
@@ -129,7 +129,7 @@ impl State {
         self.undelivered.extend(vec![entry; copies]);
     }
 
-    fn deliver(&mut self) -> io::Result<()> {
+    fn deliver(&mut self) {
         while let Some(turn) = self.consumers.iter().position(|(_, permits)| *permits > 0)
             && let Some(entry) = self.undelivered.pop_front()
         {
@@ -138,10 +138,10 @@ impl State {
             Command::from(message).encode_with(metadata, body, &mut output);
             let (socket, permits) = &mut self.consumers[turn];
             *permits -= i64::from(metadata.num_messages_in_batch.unwrap_or(1));
-            socket.write_all(&output)?;
+            // A consumer that has left must not end the connection whose command led here.
+            let _ = socket.write_all(&output);
             self.consumers.rotate_left(turn + 1);
         }
-        Ok(())
     }
 }
 
