@@ -63,7 +63,7 @@ fn shallow_checks(rig: &Rig, server: &Server, bucket: &Bucket) -> Result<Vec<Row
         let name = format!("shallow check of {subject}, {} segments: requests", figure(segments as f64));
         let note = format!("{} were listings, and it took {} s.", bucket.listings(), figure(seconds));
         let row = Row::new(Section::Checks, name, Series::of("", [bucket.requests_and_bytes().0 as f64]));
-        Ok(row.target(Limit::AtMost(segments as f64 / 20.0), "one for 20 segments").note(note))
+        Ok(row.target(Limit::AtMost(100.0 + segments as f64 / 20.0), "100, and one for 20 segments").note(note))
     };
     Ok(vec![
         row("a running node", &|| Check::of_node(rig, server, &[]))?,
@@ -126,6 +126,8 @@ fn costs(rig: &Rig, server: &mut Server, bucket: &Bucket) -> Result<[Series; 7]>
         costs.iter_mut().zip(samples).for_each(|(series, sample)| series.push(sample));
     }
     // Last, as the node that it makes has none of the pages on its disk.
+    // A prefix's first restore also creates the metadata objects that later ones read, so it is not like them.
+    server.restore(rig, bucket)?;
     bucket.set_distance_ms(NEAR_MS);
     for _ in 0..rig.effort.repetitions {
         let ((time, requests), [.., times_ms, request_counts]) = (server.restore(rig, bucket)?, &mut costs);

@@ -41,6 +41,8 @@ def test_a_consumer_and_a_subscription_stop_at_a_lost_segment_until_the_loss_is_
 
         assert bodies(receive(worker, 25, acknowledge=True)) == values[20:]
         eventually(lambda: TopicRoutes(node, "orders").subscription()["msgBacklog"] == 0, what="an empty backlog")
-    assert values_of(take(reader, 25)) == values[20:]
+    # The errors of its earlier fetches are still queued.
+    eventually(lambda: (first := reader.poll(1)) is not None and not first.error() and first.offset() == 20, what="offset 20")
+    assert values_of(take(reader, 24)) == values[21:]
     reader.close()
     node.kill()
