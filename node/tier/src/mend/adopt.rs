@@ -11,7 +11,7 @@ use firn_store::{Store, Version};
 
 use super::chain::{EVERY_OFFSET, Source};
 use crate::format::{AttemptId, Head, Name, State};
-use crate::object::SWAP_TRIES;
+use crate::object::{SWAP_TRIES, find};
 use crate::remote_folder::RemoteFolder;
 use crate::{Claim, Keys, TierError};
 
@@ -98,6 +98,9 @@ impl RemoteFolder<'_> {
                 found => found,
             };
             self.require_replaceable(&old, claim)?;
+            if version.is_none() {
+                self.complete_indexes(&old).await?;
+            }
             self.store_pages(pages).await?;
             let head = old.successor(AttemptId(random_id()), claim);
             tries += 1;
@@ -106,6 +109,16 @@ impl RemoteFolder<'_> {
                 outcome => return Ok((head, outcome?)),
             }
         }
+    }
+
+    /// An attempt writes a segment's index and manifest at once, so one that never committed may lack the index.
+    async fn complete_indexes(self, head: &Head) -> Result<(), TierError> {
+        for link in head.links.iter().filter(|link| link.is_segment()) {
+            if find(self.store, &link.name().index_key(self.folder)).await?.is_none() {
+                self.rebuild_index(link).await?;
+            }
+        }
+        Ok(())
     }
 
     /// What stands in for a head that is absent. No second attempt begins before the first has left a head, so the

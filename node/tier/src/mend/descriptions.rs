@@ -54,7 +54,7 @@ pub async fn rebuild_index(
 }
 
 impl RemoteFolder<'_> {
-    async fn rebuild_index(self, link: &Link) -> Result<(), TierError> {
+    pub(super) async fn rebuild_index(self, link: &Link) -> Result<(), TierError> {
         let unfit = || TierError::damaged(&link.name().manifest_key(self.folder), "it has no copy of the index");
         let fits = |copy: &Bytes| copy.len() == link.index_bytes as usize && Index::decode(copy, self.id, link).is_ok();
         let copy = self.manifest(link.name()).await?.index.filter(fits).ok_or_else(unfit)?;

@@ -107,3 +107,16 @@ fn adoption_without_a_head_gives_up_only_an_unfinished_first_attempt() {
     assert_eq!([end_after(0, true), end_after(1, false), end_after(1, true)], [0, 0, 4].map(|end| Ok(Offset(end))));
     assert!(matches!(end_after(2, true), Err(TierError::Damaged(_))));
 }
+
+#[test]
+fn adoption_gives_a_first_attempt_the_index_that_it_lacks() {
+    let (segments, rig) = (sealed(&[1; 2], 64).1, Rig::new(1, 64));
+    rig.run(async {
+        rig.open().await.offload(&segments).await.unwrap();
+        let key = key_of(&rig, 0, ".index");
+        let index = rig.store.peek(&key).unwrap();
+        assert!(rig.store.remove(&key) && rig.store.remove(&Head::key(FOLDER)));
+        assert_eq!(adopt(&rig).await.unwrap().end, Offset(4));
+        assert_eq!(rig.store.peek(&key), Some(index));
+    });
+}
