@@ -97,6 +97,23 @@ fn a_call_that_ends_with_its_shard_holds_up_no_later_one() {
 }
 
 #[test]
+fn a_write_that_failed_does_not_land_in_the_file_that_a_later_try_makes() {
+    for seed in 0..20 {
+        let simulation = Simulation::new(seed);
+        let (disk, path) = (simulation.disk(), Path::new("/file"));
+        let work = async {
+            // The first step names the draft.
+            simulation.faults().fail_in(2);
+            disk.write_whole(path, b"first").await.unwrap_err();
+            disk.write_whole(path, b"later").await.unwrap();
+        };
+        simulation.run(work).unwrap();
+        simulation.faults().lose_power();
+        assert!(simulation.run(disk.read_whole(path)).unwrap().unwrap().unwrap().starts_with(b"later"), "seed {seed}");
+    }
+}
+
+#[test]
 fn power_loss_keeps_what_was_synced_and_does_anything_to_the_rest() {
     let mut fates = BTreeSet::new();
     for seed in 0..60 {

@@ -178,15 +178,23 @@ impl Disk {
         file.read(0..size_bytes, Class::CatchUp).await.map(Some)
     }
 
+    /// An empty file to write. What an earlier try left is not reused: a write that failed may still land in it.
+    pub async fn open_empty(&self, path: &Path) -> Result<File, DiskError> {
+        let file = self.open(path, Mode::Write).await?;
+        if file.size().await? == 0 {
+            return Ok(file);
+        }
+        drop(file);
+        self.remove(path).await?;
+        self.open(path, Mode::Write).await
+    }
+
     /// Replaces a small file atomically and durably, filling its last block with zeros. Its directory must exist.
     ///
     /// A crash can leave `<path>.new` behind, which the next call overwrites. Calls for one path must not overlap.
     pub async fn write_whole(&self, path: &Path, bytes: &[u8]) -> Result<(), DiskError> {
         let draft = path.with_added_extension("new");
-        let file = self.open(&draft, Mode::Write).await?;
-        if file.size().await? > 0 {
-            file.truncate(0).await?;
-        }
+        let file = self.open_empty(&draft).await?;
         let mut buffer = self.buffer(bytes.len());
         buffer.put(bytes);
         file.write_at(buffer, 0, Class::Background).await?;

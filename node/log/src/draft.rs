@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use firn_io::{Class, Disk, DiskError, File, Mode, align_down};
+use firn_io::{Class, Disk, DiskError, File, align_down};
 
 use crate::frame::{Frame, write_padding};
 use crate::partition::Partition;
@@ -34,10 +34,7 @@ impl<'a> Draft<'a> {
     pub async fn create(disk: &'a Disk, partition: &'a Partition, id: SegmentId) -> Result<Self, DiskError> {
         partition.state.borrow_mut().passing.insert(id.owner());
         let notice = Notice(partition, id);
-        let file = disk.open(&id.log_path(partition.directory()), Mode::Write).await?;
-        if file.size().await? > 0 {
-            file.truncate(0).await?;
-        }
+        let file = disk.open_empty(&id.log_path(partition.directory())).await?;
         let Summary { number, base_offset, first_append_ms, .. } = id.summary;
         let unwritten = segment::header(partition.id(), &id.summary).to_vec();
         Ok(Self {
