@@ -92,7 +92,12 @@ impl Producers {
         }
     }
 
-    pub fn cut_at(self, cut_offset: Offset) -> Self {
+    /// A place that was held at the cut is given up: the batch that it waited for may be among the lost.
+    pub fn cut_at(mut self, cut_offset: Offset) -> Self {
+        self.by_id.retain(|_, producer| {
+            producer.batches.retain(|batch| batch.base_offset < cut_offset);
+            !producer.batches.is_empty()
+        });
         Self { cut_offset, ..self }
     }
 
@@ -234,6 +239,14 @@ mod tests {
         assert_eq!(verdict(&producers, 3, 51), Err(AppendError::OutOfOrderSequence { sent: 51, expected: 50 }));
         producers.note(&stamp(1, 3, 50), Offset(7), 0);
         assert_eq!(verdict(&producers, 3, 60), Err(AppendError::OutOfOrderSequence { sent: 60, expected: 51 }));
+    }
+
+    #[test]
+    fn a_place_held_at_the_cut_does_not_outlive_it() {
+        let mut producers = Producers::default();
+        producers.hold_place(&stamp(1, 0, 0), Offset(7), 0);
+        assert_eq!(verdict(&producers, 0, 1), Err(AppendError::OutOfOrderSequence { sent: 1, expected: 0 }));
+        assert_eq!(verdict(&producers.cut_at(Offset(7)), 0, 1), Ok(None));
     }
 
     #[test]
