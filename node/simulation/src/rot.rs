@@ -48,15 +48,20 @@ impl Machine {
 
     /// Damages a few things that can all be made again from what is left, and returns their places.
     pub async fn rot_harmlessly(&self, node: &Node) -> BTreeSet<String> {
-        let segments = fastrand::choose_multiple(sealed_segments(node).await, 3);
+        let (segments, files) = (sealed_segments(node).await, self.files());
+        let kind = one_of(&["/head", ".page", "remote-pages/", "metadata/catalog", "owner"]);
+        let all = self.bucket.objects.keys().into_iter().chain(files.iter().cloned());
+        let other = fastrand::choice(Vec::from_iter(all.filter(|place| place.contains(kind))));
+        // A page that has no local copy, as after a restore, is made again from the manifests below it.
+        let page = other.as_ref().and_then(|place| place.rsplit('/').next()).filter(|name| name.contains(".page"));
+        let needs_manifests = page.is_some_and(|name| !files.iter().any(|file| file.ends_with(name)));
+        let segments = fastrand::choose_multiple(segments, if needs_manifests { 0 } else { 3 });
         let rot = |(id, segment): (PartitionId, Segment)| {
             let endings = [".index", ".manifest", ".log", ".log"];
             self.rot_segment(id, &segment, &endings[..if segment.is_local && segment.is_remote { 4 } else { 2 }])
         };
         let mut places = BTreeSet::from_iter(segments.into_iter().filter_map(rot));
-        let kind = one_of(&["/head", ".page", "remote-pages/", "metadata/catalog", "owner"]);
-        let all = self.bucket.objects.keys().into_iter().chain(self.files());
-        if let Some(place) = fastrand::choice(Vec::from_iter(all.filter(|place| place.contains(kind)))) {
+        if let Some(place) = other {
             self.damage(&place, usize::MAX);
             places.insert(place);
         }
