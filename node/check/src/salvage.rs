@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use firn_catalog::{
-    Catalog, CatalogSettings, TABLE, Topic, TopicSettings, decode_table, metadata_objects, producer_ids_record,
+    ATTACHED_TABLE, Catalog, CatalogSettings, TABLE, Topic, TopicSettings, decode_table, metadata_objects,
+    producer_ids_record,
 };
 use firn_io::Disk;
-use firn_log::{Damage, Loss, Offloaded, Records, RecoveryError, Salvage, TOPICS_FOLDER, plan_salvage};
+use firn_log::{Damage, Loss, Records, RecoveryError, Salvage, TOPICS_FOLDER, plan_salvage};
 use firn_records::{Epoch, PartitionId, TopicId};
 use firn_store::Store;
 use firn_tier::{Keys, RemoteView, TierError, get_metadata};
@@ -37,11 +38,17 @@ pub struct JournalRepair {
     pub losses: Vec<(String, Loss)>,
     /// Topics that neither the journals nor the bucket's catalog have. They come back without their settings.
     pub recreated: Vec<String>,
+    /// Topics that give way to another of the same name, each with its id. Their segment files stay.
+    pub left_out: Vec<(String, TopicId)>,
+    has_taken_copies: bool,
     salvage: Salvage,
 }
 
+/// The topics that were made anew, and those that were left out.
+type Completion = (Vec<String>, Vec<(String, TopicId)>);
+
 impl JournalSources<'_> {
-    /// Reads only. `None` if the journals are sound. The bucket is asked only if commits are lost.
+    /// Reads only. `None` if the journals are sound. The bucket is asked only if entries may be gone.
     pub async fn plan(self) -> Result<Option<JournalRepair>, CheckError> {
         let mut salvage = match plan_salvage(self.disk, self.data_dir).await {
             Ok(Some(salvage)) => salvage,
@@ -51,20 +58,27 @@ impl JournalSources<'_> {
                 return Err(CheckError::Refused(format!("cannot salvage {}: {reason}", path.display())));
             }
         };
-        self.take_bucket_copies(&mut salvage).await?;
-        let recreated = if salvage.is_in_doubt(TABLE) { self.complete_catalog(&mut salvage)? } else { Vec::new() };
+        let has_taken_copies = self.take_bucket_copies(&mut salvage).await?;
+        let (recreated, left_out) =
+            if salvage.is_in_doubt(TABLE) { self.complete_catalog(&mut salvage)? } else { Completion::default() };
         let (catalog, _) = self.load(&salvage.records(TABLE))?;
         let topic_of = |id: PartitionId| catalog.topic_by_id(id.topic).filter(|topic| id.index < topic.partitions);
         salvage.partitions().into_keys().filter(|id| topic_of(*id).is_none()).for_each(|id| salvage.forget(id));
 
         let all = catalog.topics().flat_map(|topic| topic.partition_ids().map(|id| (id, id.folder(&topic.name))));
         let doubtful = Vec::from_iter(all.filter(|(id, _)| salvage.may_have_lost(*id)));
-        let offloaded = stream::iter(&doubtful).map(|(id, folder)| self.offloaded(*id, folder));
-        let offloaded: Vec<_> = offloaded.buffered(CONCURRENT_HEADS).try_collect().await?;
-        doubtful.into_iter().zip(offloaded).for_each(|((id, folder), it)| salvage.confirm(id, folder, it));
+        let views = stream::iter(&doubtful).map(|(id, folder)| self.remote_view(*id, folder));
+        let views: Vec<_> = views.buffered(CONCURRENT_HEADS).try_collect().await?;
+        for ((id, folder), view) in doubtful.into_iter().zip(views) {
+            salvage.confirm(id, folder, view.as_ref().and_then(RemoteView::offloaded));
+            if view.is_none() {
+                salvage.keep_start(id);
+            }
+        }
 
         let losses = salvage.losses().into_iter().filter_map(|loss| Some((topic_of(loss.id)?.name.clone(), loss)));
-        Ok(Some(JournalRepair { damage: salvage.damage().to_vec(), losses: losses.collect(), recreated, salvage }))
+        let (damage, losses) = (salvage.damage().to_vec(), losses.collect());
+        Ok(Some(JournalRepair { damage, losses, recreated, left_out, has_taken_copies, salvage }))
     }
 
     fn load(self, records: &Records) -> Result<(Catalog, i64), CheckError> {
@@ -73,11 +87,14 @@ impl JournalSources<'_> {
     }
 
     /// The bucket's copies are at most seconds old, so they are likelier to have a lost change than to undo a kept one.
-    async fn take_bucket_copies(self, salvage: &mut Salvage) -> Result<(), CheckError> {
+    /// Says whether it took any record.
+    async fn take_bucket_copies(self, salvage: &mut Salvage) -> Result<bool, CheckError> {
         let (own, _) = self.load(&salvage.records(TABLE))?;
         let deleted = BTreeSet::from_iter(own.deleted().values().map(|topic| topic.record_key()));
+        let mut has_taken = false;
         for (name, table) in metadata_objects() {
-            if !salvage.is_in_doubt(table) {
+            // Every shard has a part of the attached records.
+            if !(if table == ATTACHED_TABLE { salvage.may_lack_entries() } else { salvage.is_in_doubt(table) }) {
                 continue;
             }
             let body = match get_metadata(self.store, self.keys, &name).await {
@@ -86,14 +103,14 @@ impl JournalSources<'_> {
             };
             let records = body.and_then(|body| decode_table(&body).ok()).unwrap_or_default();
             for (key, value) in records.into_iter().filter(|(key, _)| table != TABLE || !deleted.contains(key)) {
-                salvage.offer(table, key, value);
+                has_taken |= salvage.offer(table, key, value);
             }
         }
-        Ok(())
+        Ok(has_taken)
     }
 
-    /// Gives every partition that is left a topic, and every name one topic. Returns the names of those that it made.
-    fn complete_catalog(self, salvage: &mut Salvage) -> Result<Vec<String>, CheckError> {
+    /// Gives every partition that is left a topic, and every name one topic.
+    fn complete_catalog(self, salvage: &mut Salvage) -> Result<Completion, CheckError> {
         let (catalog, next_producer_id) = self.load(&salvage.records(TABLE))?;
         let mut topics = BTreeMap::from_iter(catalog.topics_by_id().map(|topic| (topic.id, Topic::clone(topic))));
         let sound = salvage.sound_partitions().iter().map(|(id, folder)| (*id, Some(folder.clone())));
@@ -112,32 +129,33 @@ impl JournalSources<'_> {
         let mut topics = Vec::from_iter(topics.into_values());
         let sound = BTreeSet::from_iter(salvage.sound_partitions().keys().map(|id| id.topic));
         topics.sort_by_key(|topic| (sound.contains(&topic.id), topic.first_ordinal));
-        let mut names = BTreeSet::new();
+        let (mut names, mut left_out) = (BTreeSet::new(), Vec::new());
         for mut topic in topics.into_iter().rev() {
             topic.is_deleted = !names.insert(topic.name.clone());
+            left_out.extend(topic.is_deleted.then(|| (topic.name.clone(), topic.id)));
             let (key, value): (Bytes, Bytes) = topic.record();
             salvage.put(TABLE, key, (!topic.is_deleted || sound.contains(&topic.id)).then_some(value));
         }
         let (key, value) = producer_ids_record(next_producer_id.saturating_add(PRODUCER_IDS_PASSED_OVER));
         salvage.put(TABLE, key, Some(value));
-        Ok(recreated)
+        Ok((recreated, left_out))
     }
 
-    async fn offloaded(self, id: PartitionId, folder: &str) -> Result<Option<Offloaded>, CheckError> {
+    /// The later of `remote.state` and the bucket's head. `None` if the head is damaged and the file cannot stand in.
+    async fn remote_view(self, id: PartitionId, folder: &str) -> Result<Option<RemoteView>, CheckError> {
         let directory = self.data_dir.join(TOPICS_FOLDER).join(folder);
-        if let Ok(view) = RemoteView::from_disk(self.disk, id, folder.to_owned(), directory).await?
-            && view.has_head()
-        {
-            return Ok(view.offloaded());
-        }
-        Ok(RemoteView::from_bucket(self.store, id, folder.to_owned()).await?.ok().and_then(|view| view.offloaded()))
+        let own = RemoteView::from_disk(self.disk, id, folder.to_owned(), directory).await?.ok();
+        let found = RemoteView::from_bucket(self.store, id, folder.to_owned()).await?.ok();
+        let views = found.into_iter().chain(own.filter(RemoteView::has_head));
+        Ok(views.max_by_key(|view| (view.has_head(), view.sequence())))
     }
 }
 
 impl JournalRepair {
     /// Whether it takes `--accept-loss`. Even with no record lost, changes to topics, offsets and cursors may be.
     pub fn has_loss(&self) -> bool {
-        self.salvage.has_lost_commits() || !self.losses.is_empty() || !self.recreated.is_empty()
+        let has_changed_topics = !self.recreated.is_empty() || !self.left_out.is_empty();
+        self.salvage.has_lost_commits() || self.has_taken_copies || has_changed_topics || !self.losses.is_empty()
     }
 
     /// `epoch` is the node's. Returns the files that were set aside.

@@ -85,7 +85,7 @@ impl Machine {
     fn damage(&self, place: &str, within_bytes: usize) {
         let flip = |event, bytes: &mut Vec<u8>| {
             // The zeros that fill a file's last block are never read.
-            let used_bytes = bytes.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 1);
+            let used_bytes = bytes.iter().rposition(|&byte| byte != 0 || !is_local(place)).map_or(1, |last| last + 1);
             let position = fastrand::usize(..used_bytes.min(within_bytes));
             bytes[position] ^= 1 << fastrand::u8(..8);
             note(event, format_args!("{place} at {position}"));

@@ -65,6 +65,9 @@ impl<S: Subject> Mending<'_, S> {
             format!("offsets {first} to {last} of partition {} of {topic} {verb}", loss.id.index)
         }));
         step.notes.extend(repair.recreated.iter().map(|topic| format!("{topic} comes back without its settings")));
+        step.notes.extend(repair.left_out.iter().map(|(topic, id)| {
+            format!("the topic with id {id} gives way to a later {topic}: all but its segment files is lost")
+        }));
         self.consent.allows(repair.has_loss())?;
         let set_aside = repair.apply(node.identity.claim.epoch).await?;
         step.notes.extend(set_aside.iter().map(|path| format!("{} has been set aside", path.display())));

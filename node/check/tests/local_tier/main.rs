@@ -4,13 +4,15 @@ mod rig;
 
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use firn_check::Kind::{Damaged, Gap, Missing, Orphan, WrongSize};
-use firn_check::{Part, Scope};
+use firn_catalog::Catalog;
+use firn_check::Kind::{Damaged, Gap, Missing, Orphan, Overlap, WrongSize};
+use firn_check::{CheckError, Part, Scope, Subject, View};
 use firn_io::sim::Simulation;
 use firn_io::sleep;
-use firn_records::Offset;
+use firn_records::{Offset, PartitionId};
 use futures_util::future::join;
 
 use self::rig::{Node, TOPIC, assert_finds, check, file, plant, scope, stopped};
@@ -177,6 +179,39 @@ fn a_remote_state_that_is_damaged_missing_or_old_is_found() {
         assert_eq!(report.findings[0].offsets, Some(Offset(20)..Offset(30)));
         machine.faults().edit(&path, |bytes| bytes[30] ^= 1);
         assert_finds(&run().await, &[(Damaged, Part::State, path.clone())]);
+    };
+    machine.run(test).unwrap();
+}
+
+/// A node whose journal says that the first segment ends here.
+struct Misrecorded<'a>(&'a Node, Offset);
+
+impl Subject for Misrecorded<'_> {
+    async fn catalog(&self) -> Result<Arc<Catalog>, CheckError> {
+        self.0.catalog().await
+    }
+
+    async fn view(&self, id: PartitionId) -> Result<Option<View>, CheckError> {
+        let mut view = self.0.view(id).await?.unwrap();
+        view.local.as_mut().unwrap().segments[0].summary.end_offset = self.1;
+        Ok(Some(view))
+    }
+}
+
+#[test]
+fn segments_that_do_not_meet_are_a_gap_or_an_overlap() {
+    let machine = Simulation::new(1);
+    let test = async {
+        let disk = machine.disk();
+        let node = Node::start(&disk).await;
+        node.add_segments(2).await;
+        for (end, kind, offsets) in [(7, Gap, 7..10), (14, Overlap, 10..14)] {
+            let report = check(&disk, Misrecorded(&node, Offset(end)), scope(false)).await;
+            // The first segment's index tells the truth.
+            assert_finds(&report, &[(kind, Part::Segment, file(10, "log")), (Damaged, Part::Index, file(0, "index"))]);
+            let finding = report.findings.iter().find(|finding| finding.kind == kind).unwrap();
+            assert_eq!(finding.offsets, Some(Offset(offsets.start)..Offset(offsets.end)));
+        }
     };
     machine.run(test).unwrap();
 }

@@ -80,13 +80,14 @@ fn two_topics(machine: &Machine) -> Vec<PartitionId> {
 
 #[test]
 fn without_one_journal_or_both_the_topics_and_all_their_segments_are_kept() {
-    for lost in [0..1, 1..2, 0..2] {
+    for (lost, loses_roster) in [(0..1, false), (1..2, false), (0..2, false), (0..1, true), (1..2, true)] {
         let machine = Machine::new(1);
         let partitions = two_topics(&machine);
         let files = machine.journal_files();
         let id_of = |path: &PathBuf| path.to_string_lossy().split('-').next().map(str::to_owned);
         let journals = Vec::from_iter(files.chunk_by(|left, right| id_of(left) == id_of(right)));
         machine.remove_files(&journals[lost].concat());
+        machine.remove_files(loses_roster.then(|| PathBuf::from("/data/journal/roster")).as_slice());
         assert_eq!(machine.repair_journals(), [""; 0]);
 
         machine.run(1, async |_| sleep(Duration::from_secs(20)).await);
@@ -145,4 +146,26 @@ fn a_compacted_partition_keeps_the_last_record_of_each_key_whatever_commits_are_
             assert!(left.iter().all(|offset| kept.contains(offset)), "{kept:?} {left:?}");
         });
     }
+}
+
+#[test]
+fn a_compacted_segment_without_index_or_journal_keeps_its_records() {
+    let machine = Machine::new(2);
+    let (partition, kept) = machine.run(1, async |rig| {
+        let partition = rig.create("table", 1, &[("cleanup.policy", "compact")]).await[0];
+        rig.put_each(partition, (0..65).map(|count| count % 13)).await;
+        sleep(Duration::from_secs(120)).await;
+        (partition, offsets_left(&rig, partition).await)
+    });
+    let is_index_of_rewrite = |path: &PathBuf| {
+        path.extension().is_some_and(|it| it == "index") && path.file_name().unwrap().to_string_lossy().contains('-')
+    };
+    let indexes = Vec::from_iter(machine.simulation.faults().files().into_iter().filter(is_index_of_rewrite));
+    assert!(!indexes.is_empty());
+    machine.remove_files(&[indexes, machine.journal_files()].concat());
+    machine.repair_journals();
+    machine.run(1, async |rig| {
+        let left = offsets_left(&rig, partition).await;
+        assert!(kept.iter().filter(|offset| **offset < 60).all(|it| left.contains(it)), "{kept:?} {left:?}");
+    });
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use firn_check::{Action, BucketOnly, Checker, Kind, Outcome, Pace, Part, Repair, Scope, Tier, repair_bucket};
 use firn_engine::{NodeSettings, ReadError};
 use firn_io::{sleep, wall_ms};
-use firn_records::{PartitionId, TopicId};
+use firn_records::{Offset, PartitionId, TopicId};
 use firn_store::{ErrorKind, Store, Verdict};
 use futures_util::future::join;
 
@@ -182,6 +182,32 @@ fn copies_that_differ_are_left_to_a_person_who_removes_the_wrong_one() {
     assert_eq!(outcomes(&repair), [(Action::Nothing, "refused")]);
     world.run(world.remove_file(&path));
     assert!(world.run(world.repair_stopped(deep(), ACT)).after.is_clean());
+}
+
+#[test]
+fn a_log_that_ends_before_the_buckets_is_an_overlap_and_is_left_to_a_person() {
+    let world = World::new(SHORT, false);
+    let files = || world.machine.simulation.faults().files().into_iter().filter(|path| *path != world.state());
+    let backup = Vec::from_iter(files().map(|path| (world.edit_file(&path, |bytes| bytes.clone()), path)));
+    world.machine.run(2, async |rig| {
+        rig.append(world.orders, SHORT..115).await;
+        rig.settled(world.orders).await;
+        rig.engine.handle().close().await;
+    });
+    world.run(async {
+        for path in files() {
+            world.remove_file(&path).await;
+        }
+        for (bytes, path) in &backup {
+            world.put_file(path, bytes).await;
+        }
+    });
+    let objects = world.contents("no file");
+    let repair = world.run(world.repair_stopped(deep(), ACCEPT));
+    assert_eq!(sightings(&repair.before), [(Tier::Local, Kind::Overlap, Part::Segment)]);
+    assert_eq!(repair.before.findings[0].offsets, Some(Offset(SHORT)..Offset(110)));
+    assert_eq!(outcomes(&repair), [(Action::Nothing, "refused")]);
+    assert!(world.contents("no file") == objects);
 }
 
 #[test]

@@ -214,6 +214,33 @@ fn a_lost_roster_is_salvaged_without_loss() {
 }
 
 #[test]
+fn evicted_records_outlive_the_loss_of_the_journals_with_a_stale_or_damaged_head() {
+    for is_head_damaged in [false, true] {
+        let world = World::new(SHORT, false);
+        let stale = world.edit_file(&world.state(), |bytes| bytes.clone());
+        world.machine.run(2, async |rig| {
+            rig.append(world.orders, SHORT..145).await;
+            rig.settled(world.orders).await;
+        });
+        world.run(async {
+            let files = world.machine.simulation.faults().files();
+            for path in files.iter().filter(|path| path.extension().is_some_and(|it| it == "journal")) {
+                world.remove_file(path).await;
+            }
+            if is_head_damaged {
+                world.flip_object(&world.head());
+                world.remove_file(&world.state()).await;
+            } else {
+                world.put_file(&world.state(), &stale).await;
+            }
+            let repair = world.repair_stopped(deep(), ACCEPT).await;
+            assert!(repair.after.is_clean(), "{repair:#?}");
+        });
+        world.machine.run(1, async |rig| assert_eq!(rig.read_past_gaps(world.orders, 0).await.unwrap().0[0], 0));
+    }
+}
+
+#[test]
 fn remote_orphans_are_deleted_and_abandoned_uploads_aborted() {
     let name = |it: &World, ending: &str| format!("{}/{:020}-{}.{ending}", it.folder(), 20, "ab".repeat(16));
     case(&[(Remote, Orphan, Segment)], &[Delete])

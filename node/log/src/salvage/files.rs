@@ -44,13 +44,15 @@ pub(super) async fn gather(
     for (place, &(owner, name)) in logs.iter().enumerate() {
         let path = directory.join(name);
         let later = logs[place..].iter().map(|((base_offset, _), _)| *base_offset).find(|base| *base > owner.0);
+        // A rewrite without an index is a draft, unless what it was made from is gone.
+        let is_segment = || owner.1 == 0 || logs.iter().filter(|(other, _)| other.0 == owner.0).count() == 1;
         if let Some((_, is_there)) = remains.sealed.get_mut(&owner) {
             *is_there = true;
         } else if let Some(index) = read_index(disk, &path, id, owner.0, remains).await? {
             let segment = SegmentId { summary: index.progress.summary, rewrites: owner.1 };
             remains.sealed.insert(owner, (segment, true));
-        } else if owner.1 == 0 && remains.admits(Offset(owner.0.0.saturating_add(1))) {
-            unindexed.push((owner.0, later.filter(|end| remains.admits(Offset(end.0 + 1))), path.clone()));
+        } else if is_segment() && remains.admits(Offset(owner.0.0.saturating_add(1))) {
+            unindexed.push((owner, later.filter(|end| remains.admits(Offset(end.0 + 1))), path.clone()));
         } else {
             continue;
         }
@@ -63,10 +65,10 @@ pub(super) async fn gather(
     {
         remains.producers = (last.summary.end_offset, Producers::decode(index.producers).unwrap_or_default());
     }
-    for (base_offset, end_offset, path) in unindexed {
-        match end_offset {
-            Some(end_offset) => gather_sealed(disk, &path, base_offset, end_offset, remains).await?,
-            None => gather_open(disk, &path, id, base_offset, remains).await?,
+    for (owner, end_offset, path) in unindexed {
+        match (owner, end_offset) {
+            ((base_offset, 0), None) => gather_open(disk, &path, id, base_offset, remains).await?,
+            _ => gather_sealed(disk, &path, owner, end_offset, remains).await?,
         }
     }
     Ok(())
@@ -85,12 +87,12 @@ async fn read_index(
     Ok(index.filter(|(owner, index)| *owner == id && fits(&index.progress.summary)).map(|(_, index)| index))
 }
 
-/// A segment whose index is gone was sealed all the same, as a later one has been begun.
+/// A segment whose index is gone was sealed all the same, as a later one has been begun or it is a rewrite.
 async fn gather_sealed(
     disk: &Disk,
     path: &Path,
-    base_offset: Offset,
-    end_offset: Offset,
+    (base_offset, rewrites): (Offset, u64),
+    end_offset: Option<Offset>,
     remains: &mut Remains,
 ) -> Result<(), DiskError> {
     let mut scan = Scan::new(disk.open(path, Mode::Read).await?, HEADER_BYTES).await?;
@@ -101,8 +103,9 @@ async fn gather_sealed(
         }
     }
     if let Some(segment) = segment {
-        let summary = Summary { end_offset, ..segment.placed.summary };
-        remains.sealed.insert((base_offset, 0), (SegmentId::original(summary), true));
+        let placed = segment.placed.summary;
+        let summary = Summary { end_offset: end_offset.unwrap_or(placed.end_offset), ..placed };
+        remains.sealed.insert((base_offset, rewrites), (SegmentId { summary, rewrites }, true));
     }
     Ok(())
 }

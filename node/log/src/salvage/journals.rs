@@ -36,7 +36,7 @@ pub(super) struct Journals {
     pub settled: BTreeSet<(Table, Bytes)>,
     dropped: BTreeSet<PartitionId>,
     /// So a whole journal may be gone without a trace.
-    is_roster_lost: bool,
+    pub is_roster_lost: bool,
 }
 
 impl Journals {

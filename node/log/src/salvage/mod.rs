@@ -82,10 +82,15 @@ impl Salvage {
         self.journals.lost_bytes > 0
     }
 
-    /// Whether the table may lack changes.
+    /// Whether entries may be gone: with lost commits, or with a journal of which only the lost roster knew.
+    pub fn may_lack_entries(&self) -> bool {
+        self.has_lost_commits() || self.journals.is_roster_lost
+    }
+
+    /// Whether a table that lives on one shard may lack changes.
     pub fn is_in_doubt(&self, table: Table) -> bool {
-        self.has_lost_commits()
-            && (self.journals.tables.contains_key(&table) || !self.journals.sound_tables.contains_key(&table))
+        (self.has_lost_commits() && self.journals.tables.contains_key(&table))
+            || (self.may_lack_entries() && !self.journals.sound_tables.contains_key(&table))
     }
 
     /// The table as the next start would find it.
@@ -99,11 +104,13 @@ impl Salvage {
         keyed::apply(&mut self.journals.tables, table, key, value);
     }
 
-    /// Takes a record from another copy, unless a journal has had the last word on its key.
-    pub fn offer(&mut self, table: Table, key: Bytes, value: Bytes) {
-        if !self.journals.settled.contains(&(table, key.clone())) {
+    /// Takes a record from another copy, unless a journal has had the last word on its key. Says whether it did.
+    pub fn offer(&mut self, table: Table, key: Bytes, value: Bytes) -> bool {
+        let is_taken = !self.journals.settled.contains(&(table, key.clone()));
+        if is_taken {
             self.put(table, key, Some(value));
         }
+        is_taken
     }
 
     /// Whether lost commits may have held entries of the partition.
@@ -127,6 +134,13 @@ impl Salvage {
             let remains = self.journals.remains_of(id);
             remains.folder.get_or_insert(folder);
             remains.offloaded = offloaded;
+        }
+    }
+
+    /// Says that the bucket may have more of a partition than is known, so that its start must not move.
+    pub fn keep_start(&mut self, id: PartitionId) {
+        if let Some(remains) = self.journals.partitions.get_mut(&id) {
+            remains.keeps_start = true;
         }
     }
 

@@ -155,8 +155,10 @@ impl Builder<'_> {
         if remains.lost_since_state > 0 {
             // What is in neither tier has expired, or the node would take the bucket's part of it for lost.
             let offloaded = remains.offloaded.as_ref().filter(|it| it.offsets.end >= local_offset);
-            state.start_offset =
-                state.start_offset.max(offloaded.map_or(local_offset, |it| it.offsets.start.min(local_offset)));
+            let oldest_offset = offloaded.map_or(local_offset, |it| it.offsets.start.min(local_offset));
+            if !remains.keeps_start {
+                state.start_offset = state.start_offset.max(oldest_offset);
+            }
             state.roll();
             state.next_number.0 += NUMBERS_PASSED_OVER;
         }

@@ -35,6 +35,7 @@ pub(super) struct Remains {
     /// The newest producer state, and the offset that it is as of.
     pub producers: (Offset, Producers),
     pub offloaded: Option<Offloaded>,
+    pub keeps_start: bool,
     /// The bytes of commits that are lost since the last state, and since the end was last known.
     pub lost_since_state: u64,
     pub lost_since_end: u64,
