@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use firn_check::JournalSources;
-use firn_engine::{NodeSettings, Query, Read, ReadLimits};
+use firn_check::{Consent, JournalSources, Scope};
+use firn_engine::{NodeSettings, Query, Read, ReadLimits, repair_stopped};
 use firn_io::{now, sleep};
 use firn_log::Table;
 use firn_records::{Epoch, Offset, PartitionId};
@@ -163,7 +163,9 @@ fn a_compacted_segment_without_index_or_journal_keeps_its_records() {
     let indexes = Vec::from_iter(machine.simulation.faults().files().into_iter().filter(is_index_of_rewrite));
     assert!(!indexes.is_empty());
     machine.remove_files(&[indexes, machine.journal_files()].concat());
-    machine.repair_journals();
+    let (disk, consent) = (machine.simulation.disk(), Consent { acts: true, accepts_loss: true });
+    let repair = repair_stopped(&disk, machine.options("/data", 1), Scope::default(), consent);
+    machine.simulation.run(repair).unwrap().unwrap();
     machine.run(1, async |rig| {
         let left = offsets_left(&rig, partition).await;
         assert!(kept.iter().filter(|offset| **offset < 60).all(|it| left.contains(it)), "{kept:?} {left:?}");
