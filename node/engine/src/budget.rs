@@ -41,7 +41,7 @@ impl Budget {
             group_bytes: percent(3),
             subscription_bytes: percent(4),
             compaction_bytes: percent(2),
-            check_bytes: percent(6).min(128 << 20),
+            check_bytes: percent(12).min(128 << 20),
             connections: (files / 2).max(1),
             buffer_pool_bytes: percent(6).min(10 << 20),
             log: LogBudget {
