@@ -63,6 +63,7 @@ pub enum Part {
     DeepCheck,
     Isolation,
     Local,
+    Tls,
     Idle,
     Shards,
     Partitions,

@@ -134,17 +134,26 @@ impl Stream {
     /// Sends the start of `pieces`, and returns how many bytes that was.
     pub async fn write(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
         loop {
-            // These two skip the file layer that `writev` goes through.
-            let sent = match pieces {
-                [only] => send(self.socket.get_ref(), only, SendFlags::NOSIGNAL),
-                _ => sendmsg(self.socket.get_ref(), pieces, &mut Default::default(), SendFlags::NOSIGNAL),
-            };
-            match sent {
-                Err(rustix::io::Errno::AGAIN) => self.writing.wait(self.socket.writable()).await?,
-                Err(rustix::io::Errno::INTR) => {}
-                outcome => return Ok(outcome?),
+            match self.try_write(pieces) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable().await?,
+                outcome => return outcome,
             }
         }
+    }
+
+    /// Fails with [`ErrorKind::WouldBlock`] if the socket has no room.
+    pub fn try_write(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        // These two skip the file layer that `writev` goes through.
+        let attempt = || match pieces {
+            [only] => send(self.socket.get_ref(), only, SendFlags::NOSIGNAL),
+            _ => sendmsg(self.socket.get_ref(), pieces, &mut Default::default(), SendFlags::NOSIGNAL),
+        };
+        Ok(rustix::io::retry_on_intr(attempt)?)
+    }
+
+    /// Waits until [`Self::try_write`] is worth calling again.
+    pub async fn writable(&self) -> io::Result<()> {
+        Ok(self.writing.wait(self.socket.writable()).await?)
     }
 
     /// Ends both directions, and with them any read or write that is waiting.

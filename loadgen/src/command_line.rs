@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use firn_credentials::CredentialFlags;
 use serde::Serialize;
 
 use crate::output::hlog::interval_log;
@@ -20,7 +21,7 @@ use crate::{
 /// Measures a broker of Kafka's or Pulsar's protocol, and verifies every record that it reads back.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 success, 1 a finding or a failed run, 2 wrong usage or could not run.")]
-struct Arguments {
+pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// Print the report as JSON
@@ -31,6 +32,8 @@ struct Arguments {
     quiet: bool,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    credentials: CredentialFlags,
 }
 
 #[derive(Subcommand)]
@@ -134,7 +137,11 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     }
 }
 
-fn execute(Arguments { command, json, quiet, target }: Arguments) -> Result<(), Error> {
+fn execute(Arguments { command, json, quiet, mut target, credentials }: Arguments) -> Result<(), Error> {
+    // These reach no broker, so they ask for no password.
+    if !matches!(command, Command::Compare { .. } | Command::Show(_)) {
+        target.credentials = credentials.load().map_err(Error::CannotRun)?;
+    }
     let progress = if quiet { Progress::Hidden } else { Progress::Stderr };
     match command {
         Command::Run { choice, output } => {

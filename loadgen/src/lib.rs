@@ -28,8 +28,8 @@ mod tiers;
 mod verifier;
 pub mod workload;
 
-pub use client::Target;
-pub use command_line::main;
+pub use client::{SaslMechanism, Target};
+pub use command_line::{Arguments, main};
 pub use compare::{ComparedRow, Comparison};
 pub use consume::{ConsumeOptions, Start, consume};
 pub use error::Error;

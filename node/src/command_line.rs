@@ -5,19 +5,22 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::check::{CheckFlags, check};
+use crate::config::{ConfigCommandFlags, config};
 use crate::demo::{DemoFlags, demo};
 use crate::drain::{DrainFlags, drain};
 use crate::failure::Failure;
 use crate::inspect::{InspectFlags, inspect};
 use crate::keys::{KeysFlags, keys};
+use crate::manual::{CompletionsFlags, ManualFlags, completions, manual};
 use crate::process;
 use crate::restore::{RestoreFlags, restore};
 use crate::serve::{ServeFlags, serve};
 use crate::subscription::{SubscriptionFlags, subscription};
 use crate::topic::{TopicFlags, topic};
 use crate::tune::{TuneFlags, tune};
+use crate::user::{UserFlags, user};
 
-/// A log storage node for Kafka clients: new records on local NVMe, old ones in object storage.
+/// A log storage node for Kafka and Pulsar clients: new records on local NVMe, old ones in object storage.
 #[derive(Parser)]
 #[command(name = "firn", version)]
 #[command(after_help = "Exit status: 0 success, 1 a finding or a failed run, 2 wrong usage or could not run.")]
@@ -36,6 +39,10 @@ enum Command {
     Topic(TopicFlags),
     /// List, inspect, reset and delete the Pulsar subscriptions of a running node
     Subscription(SubscriptionFlags),
+    /// Create, change and delete the users of a running node, and their grants
+    User(UserFlags),
+    /// Check the settings that `firn serve` would run with, or show them
+    Config(ConfigCommandFlags),
     /// Put all that a running node holds in the bucket now, as before a planned move
     Drain(DrainFlags),
     /// Find out whether metadata, local segments and the bucket agree
@@ -48,6 +55,11 @@ enum Command {
     Keys(KeysFlags),
     /// Report how this host suits the node, tune it, or measure its disk
     Tune(TuneFlags),
+    /// Print a script that lets a shell complete these commands and their flags
+    Completions(CompletionsFlags),
+    /// Write the man pages and completions for a package
+    #[command(hide = true)]
+    Manual(ManualFlags),
 }
 
 impl CommandLine {
@@ -59,11 +71,15 @@ impl CommandLine {
             Command::Demo(flags) => demo(flags),
             Command::Topic(flags) => topic(flags),
             Command::Subscription(flags) => subscription(flags),
+            Command::User(flags) => user(flags),
+            Command::Config(flags) => config(flags),
             Command::Drain(flags) => drain(flags),
             Command::Check(flags) => check(flags),
             Command::Restore(flags) => restore(flags),
             Command::Inspect(flags) => inspect(flags),
             Command::Keys(flags) => keys(flags),
+            Command::Completions(flags) => completions(flags),
+            Command::Manual(flags) => manual(flags),
             Command::Tune(flags) => return tune(flags).unwrap_or_else(Failure::report),
         };
         outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use firn_admin::Client;
 use firn_admin::messages::{DRAIN, Drain, SkipReason, SkippedTopic};
 use firn_settings::Millis;
 use serde_json::json;
 
+use crate::admin_flags::AdminFlags;
 use crate::failure::Failure;
-use crate::report::{print, size, table};
+use crate::report::{size, table};
 
 const CHECK: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -17,19 +17,15 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 the bucket has every record, 1 it does not, 2 wrong usage or no node answers.")]
 pub struct DrainFlags {
-    /// The node's admin port
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8080")]
-    admin: String,
     /// How long to wait; the drain goes on afterwards
     #[arg(long, value_name = "TIME", default_value = "1h")]
     timeout: Millis,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    admin: AdminFlags,
 }
 
 pub fn drain(flags: DrainFlags) -> Result<(), Failure> {
-    let client = Client::new(&flags.admin).map_err(|reason| Failure::cannot_run(format!("--admin: {reason}")))?;
+    let client = flags.admin.connect()?;
     let (mut drain, started): (Drain, _) = (client.post(DRAIN, &json!({}))?, Instant::now());
     let mut next_progress = started;
     while !drain.done && started.elapsed() < flags.timeout.duration() {
@@ -40,7 +36,7 @@ pub fn drain(flags: DrainFlags) -> Result<(), Failure> {
         std::thread::sleep(CHECK);
         drain = client.get(DRAIN)?;
     }
-    print(&summary(&drain), flags.json.then(|| json!(drain)))?;
+    flags.admin.print(&summary(&drain), json!(drain))?;
     let findings = findings(&drain, flags.timeout);
     if findings.is_empty() { Ok(()) } else { Err(Failure::failed(findings.join("; "))) }
 }

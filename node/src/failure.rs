@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::report::printable;
+
 #[derive(Debug)]
 pub struct Failure {
     pub status: u8,
@@ -22,12 +24,8 @@ impl Failure {
     }
 
     pub fn report(self) -> ExitCode {
-        // It may quote a path or a server, and must stay one line that cannot drive a terminal.
-        let mut line = String::new();
-        for letter in self.sentence.chars() {
-            if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
-        }
-        let _ = writeln!(io::stderr(), "firn: {line}");
+        // It may quote a path or a server.
+        let _ = writeln!(io::stderr(), "firn: {}", printable(&self.sentence));
         ExitCode::from(self.status)
     }
 }

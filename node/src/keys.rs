@@ -7,6 +7,7 @@ use firn_tier::KeyRingFile;
 use serde_json::json;
 use tracing::Level;
 
+use crate::config::LogFormat;
 use crate::failure::Failure;
 use crate::process;
 use crate::report::{print, table};
@@ -36,7 +37,7 @@ struct Ring {
 }
 
 pub fn keys(flags: KeysFlags) -> Result<(), Failure> {
-    process::start_log(Level::WARN);
+    process::start_log(Level::WARN, LogFormat::Text);
     let (ring, text) = match flags.action {
         Action::New(Ring { keyring }) => {
             let ring = KeyRingFile::add_key(&keyring).map_err(Failure::cannot_run)?;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches a record. The other crates declare their settings and metrics, and this one gathers them.
 
+mod admin_flags;
 mod check;
 mod command_line;
 mod config;
@@ -10,6 +11,7 @@ mod drain;
 mod failure;
 mod inspect;
 mod keys;
+mod manual;
 mod process;
 mod report;
 mod resources;
@@ -18,6 +20,7 @@ mod serve;
 mod subscription;
 mod topic;
 mod tune;
+mod user;
 mod wiring;
 
 pub use command_line::CommandLine;

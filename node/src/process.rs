@@ -9,6 +9,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::config::LogFormat;
 use crate::failure::Failure;
 
 /// A panic is a broken invariant. Without this, the other threads would serve on around the hole.
@@ -21,11 +22,15 @@ pub fn abort_on_panic() {
 }
 
 /// Logs this project's events to stderr. Those of libraries are left out: what matters in them comes back as an error.
-pub fn start_log(level: Level) {
+pub fn start_log(level: Level, format: LogFormat) {
     let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(has_colour).with_target(false);
     // Reporting that stderr is closed, on stderr, would panic.
     let lines = lines.log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_target(true).with_thread_names(true).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("firn", level)).init();
 }
 

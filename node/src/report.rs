@@ -31,3 +31,12 @@ pub fn table<const N: usize>(
 pub fn size(size_bytes: u64) -> String {
     indicatif::BinaryBytes(size_bytes).to_string()
 }
+
+/// As one line that cannot drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut line = String::new();
+    for letter in text.chars() {
+        if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
+    }
+    line
+}

@@ -126,7 +126,7 @@ mod tests {
             firn_tuning::disk::tune(place.path(), Duration::from_millis(100), &output, Arc::default()).unwrap();
 
         let flags = Serve::parse_from(["serve", "--config", output.to_str().unwrap()]);
-        let engine = Config::load(&flags.config).unwrap().node.engine;
+        let engine = Config::load(&flags.config, &Default::default(), &[]).unwrap().node.engine;
         assert_eq!(engine.background_bytes.bytes(), report.settings.background_bytes);
         assert_eq!(engine.catch_up_bytes.bytes(), report.settings.catch_up_bytes);
     }

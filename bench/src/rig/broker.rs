@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -10,23 +11,38 @@ use firn_kafka_wire::delete_topics::DeleteTopicsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::list_offsets::{self, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
+use firn_kafka_wire::sasl_authenticate::SaslAuthenticateRequest;
+use firn_kafka_wire::sasl_handshake::SaslHandshakeRequest;
 use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
 use firn_records::{Batch, BatchBuilder, Codec};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, StreamOwned};
 
+use super::security::{Security, USER};
 use super::wait;
 use crate::Result;
 
 const TIMEOUT_MS: i32 = 30_000;
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
-pub struct Broker(TcpStream);
+trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
+
+pub struct Broker(Box<dyn Stream>);
 
 impl Broker {
-    pub fn connect(address: SocketAddr) -> Result<Self> {
+    pub(super) fn connect(address: SocketAddr, security: Option<&Security>) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(Duration::from_millis(TIMEOUT_MS as u64)))?;
-        Ok(Self(stream))
+        let Some(Security { tls, password, .. }) = security else { return Ok(Self(Box::new(stream))) };
+        let tls = ClientConnection::new(Arc::clone(tls), ServerName::from(address.ip()))?;
+        let mut broker = Self(Box::new(StreamOwned::new(tls, stream)));
+        let agreed = broker.call(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
+        let proved = broker.call(2, &SaslAuthenticateRequest { auth_bytes: format!("\0{USER}\0{password}").into() })?;
+        check("sign in as", USER, [agreed.error_code, proved.error_code].into_iter())?;
+        Ok(broker)
     }
 
     /// Makes sure that the topic exists, and waits until each of its partitions answers.

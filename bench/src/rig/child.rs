@@ -20,6 +20,10 @@ pub fn command(program: impl AsRef<OsStr>, cores: &[usize]) -> Command {
         command.args(["taskset", "--cpu-list", &core_list(cores)]);
     }
     command.arg(program).env("AWS_EC2_METADATA_DISABLED", "true");
+    // Whoever runs the benchmark may be signed in to a real node.
+    for variable in firn_credentials::VARIABLES {
+        command.env_remove(variable);
+    }
     command
 }
 

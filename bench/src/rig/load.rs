@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::child::{self, Child};
+use super::security::Security;
 use super::{Rig, Server, Spent, wait};
 use crate::Result;
 
@@ -171,6 +172,7 @@ impl Loadgen {
         let bootstrap =
             if Workload::is_shared(built_in) { server.pulsar_url.clone() } else { server.address.to_string() };
         command.args(["run", built_in, "--json", "--quiet", "--bootstrap", &bootstrap]);
+        command.args(server.security.iter().flat_map(Security::loadgen_flags));
         Self(command).set("topic.name", topic)
     }
 

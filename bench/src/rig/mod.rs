@@ -9,6 +9,7 @@ mod fio;
 mod load;
 mod machine;
 mod metrics;
+mod security;
 mod server;
 pub mod wait;
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::child::{self, Child};
+use super::security::Security;
 use super::{Broker, Bucket, Meter, Metrics, Rig, cpu, wait};
 use crate::Result;
 
@@ -85,6 +86,8 @@ pub struct Server {
     pub pulsar_url: String,
     /// From exec to the acknowledgement of a first record, of the latest start.
     pub start_up: Duration,
+    /// If its Kafka port needs TLS and sign-in.
+    pub(super) security: Option<Security>,
     /// What a restart runs, less the flags that it is given.
     place: Vec<String>,
     environment: Vec<(&'static str, String)>,
@@ -92,6 +95,15 @@ pub struct Server {
 
 impl Server {
     pub fn firn(rig: &Rig, flags: &[&str], bucket: Option<&Bucket>) -> Result<Self> {
+        Self::firn_with(rig, flags, bucket, None)
+    }
+
+    /// firn with sign-in, and TLS on its Kafka port. [`Self::metrics`] does not sign in.
+    pub fn secured_firn(rig: &Rig) -> Result<Self> {
+        Self::firn_with(rig, &[], None, Some(Security::new(rig)?))
+    }
+
+    fn firn_with(rig: &Rig, flags: &[&str], bucket: Option<&Bucket>, security: Option<Security>) -> Result<Self> {
         let (directory, address) = (rig.directory()?, free_ports()?);
         let pulsar_address = next_port(next_port(address));
         let mut place = vec![
@@ -101,11 +113,13 @@ impl Server {
             format!("--pulsar-listen={pulsar_address}"),
         ];
         place.extend(bucket.map(|bucket| format!("--remote={}", bucket.url())));
+        place.extend(security.iter().flat_map(Security::node_flags));
         let environment = bucket.map(Bucket::environment).unwrap_or_default();
         let started = Instant::now();
         let child = Child::spawn("firn", firn_command(rig, &place, &environment).args(flags))?;
         let (pulsar_url, start_up) = (format!("pulsar://{pulsar_address}"), Duration::ZERO);
-        let mut server = Self { child, directory, is_jvm: false, address, pulsar_url, start_up, place, environment };
+        let mut server =
+            Self { child, directory, is_jvm: false, address, pulsar_url, start_up, security, place, environment };
         server.await_first_record(started)?;
         Ok(server)
     }
@@ -122,7 +136,8 @@ impl Server {
             Ok((child.program()? == "java").then(Instant::now))
         })?;
         let (place, environment, start_up, pulsar_url) = Default::default();
-        let mut server = Self { child, directory, is_jvm: true, address, pulsar_url, start_up, place, environment };
+        let mut server =
+            Self { child, directory, is_jvm: true, address, pulsar_url, start_up, security: None, place, environment };
         server.await_first_record(started)?;
         Ok(server)
     }
@@ -150,6 +165,7 @@ impl Server {
             address,
             pulsar_url,
             start_up: started.elapsed(),
+            security: None,
             place,
             environment,
         })
@@ -195,7 +211,7 @@ impl Server {
     }
 
     pub fn broker(&self) -> Result<Broker> {
-        Broker::connect(self.address)
+        Broker::connect(self.address, self.security.as_ref())
     }
 
     pub fn metrics(&self) -> Result<Metrics> {

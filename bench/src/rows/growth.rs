@@ -55,13 +55,13 @@ pub fn partitions(rig: &Rig) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn produce(rig: &Rig, server: &Server, workload: Workload, label: &str) -> Result<Run> {
+pub fn produce(rig: &Rig, server: &Server, workload: Workload, label: &str) -> Result<Run> {
     server.broker()?.create_topic(workload.name, workload.partitions, &[])?;
     let run = Run::measure(rig, server, Client::Loadgen, workload, workload.name)?;
     rig.say(format_args!("{label}: {run}"));
     Ok(run)
 }
 
-fn series(runs: &[Vec<Run>; 2], measure: Measure) -> [Series; 2] {
+pub fn series(runs: &[Vec<Run>; 2], measure: Measure) -> [Series; 2] {
     runs.each_ref().map(|runs| Series::of(measure.unit, runs.iter().map(measure.of)))
 }

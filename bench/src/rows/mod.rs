@@ -13,6 +13,7 @@ mod shared;
 mod side_by_side;
 mod stalls;
 mod targets;
+mod tls;
 
 use self::cold::ColdLog;
 use crate::Result;
@@ -58,6 +59,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     if let Some(device) = &device {
         take(Section::Reads, Part::Local, &mut || local::measure(rig, device));
     }
+    take(Section::Producers, Part::Tls, &mut || tls::measure(rig));
     take(Section::Footprint, Part::Idle, &mut || idle::measure(rig));
     take(Section::Growth, Part::Shards, &mut || growth::shards(rig));
     take(Section::Growth, Part::Partitions, &mut || growth::partitions(rig));

@@ -9,43 +9,14 @@ use firn_kafka_wire::list_offsets::{self, ListOffsetsRequest};
 use firn_kafka_wire::metadata::{MetadataRequest, MetadataRequestTopic, MetadataTopic};
 use firn_kafka_wire::{ErrorCode, Request};
 use firn_records::TopicId;
-use firn_settings::Millis;
 
 use super::connection::Connection;
 use super::fault::Backoff;
-use super::{Fault, Route};
+use super::{Access, Fault, Route, Target};
 use crate::Error;
 use crate::error::require;
 
-const DEFAULT_TIMEOUT: Millis = Millis(30_000);
 const BROKER_CHOOSES: i16 = -1;
-
-/// The brokers to measure.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Broker")]
-pub struct Target {
-    /// Any broker of the cluster; pulsar://HOST:PORT selects Pulsar's protocol
-    #[arg(long, global = true, default_value = "127.0.0.1:9092", value_name = "HOST:PORT")]
-    pub bootstrap: String,
-    /// How long to wait for one reply or record, and how long to keep trying after a failure
-    #[arg(long, global = true, default_value_t = DEFAULT_TIMEOUT, value_name = "TIME")]
-    pub timeout: Millis,
-}
-
-impl Target {
-    pub fn new(bootstrap: impl Into<String>) -> Self {
-        Self { bootstrap: bootstrap.into(), timeout: DEFAULT_TIMEOUT }
-    }
-
-    pub(crate) fn is_pulsar(&self) -> bool {
-        self.bootstrap.starts_with(crate::pulsar::SCHEME)
-    }
-
-    pub(crate) fn checked_timeout(&self) -> Result<Duration, Error> {
-        require((1..=86_400_000).contains(&self.timeout.0), "--timeout must be from 1ms to 1d")?;
-        Ok(self.timeout.duration())
-    }
-}
 
 /// A place in a partition, as the first offset after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +37,7 @@ pub struct ProducerId {
 /// One thread's view of a cluster.
 pub struct Cluster {
     bootstrap: String,
+    access: Access,
     timeout: Duration,
     /// To any broker, for requests that any can answer.
     control: Option<Connection>,
@@ -85,16 +57,17 @@ impl Cluster {
     /// Does not retry: a broker that is absent at the start is most likely a wrong address.
     pub fn connect(target: &Target) -> Result<Self, Error> {
         require(!target.is_pulsar(), "this command is for Kafka's protocol only")?;
-        let timeout = target.checked_timeout()?;
-        let control = Connection::open(&target.bootstrap, timeout).map_err(|fault| {
-            let why = match fault {
-                Fault::Transient(why) => why,
-                Fault::Fatal(error) => error.to_string(),
-            };
-            Error::CannotRun(format!("{why}; --bootstrap takes the HOST:PORT of a running broker"))
-        })?;
+        let (timeout, access) = (target.checked_timeout()?, target.access()?);
+        let control =
+            Connection::open(&target.bootstrap, &access, timeout).map_err(|fault| match fault.into_error() {
+                Error::Failed(why) => {
+                    Error::CannotRun(format!("{why}; --bootstrap takes the HOST:PORT of a running broker"))
+                }
+                refusal => refusal,
+            })?;
         Ok(Self {
             bootstrap: target.bootstrap.clone(),
+            access,
             timeout,
             list_offsets_version: control.version::<ListOffsetsRequest>(),
             control: Some(control),
@@ -136,7 +109,7 @@ impl Cluster {
             // Brokers that run with ZooKeeper do not pass this request on to the controller.
             cluster.describe(topic)?;
             let reply = match cluster.brokers.get(&cluster.controller_id) {
-                Some(controller) => Connection::open(controller, cluster.timeout)?.call(&request)?,
+                Some(controller) => Connection::open(controller, &cluster.access, cluster.timeout)?.call(&request)?,
                 None => cluster.call(&request)?,
             };
             reply.topics.iter().filter(|part| part.error_code != ErrorCode::TOPIC_ALREADY_EXISTS).try_for_each(|part| {
@@ -234,7 +207,7 @@ impl Cluster {
             let leaderless = || Fault::Transient(format!("partition {index} of {topic:?} has no leader"));
             leaders.push(self.brokers.get(&partition.leader_id).ok_or_else(leaderless)?.as_str());
         }
-        Route::open(topic, topic_id, &leaders, self.clients, self.timeout)
+        Route::open(topic, topic_id, &leaders, self.clients, &self.access, self.timeout)
     }
 
     /// Fresh metadata of `topic`, if it exists. Refreshes the list of brokers too.
@@ -258,7 +231,7 @@ impl Cluster {
         let mut control = match self.control.take() {
             Some(control) => control,
             None => {
-                let open = |address| Connection::open(address, self.timeout);
+                let open = |address| Connection::open(address, &self.access, self.timeout);
                 let others = self.brokers.values().filter(|address| **address != self.bootstrap);
                 others.fold(open(&self.bootstrap), |opened, address| opened.or_else(|_| open(address)))?
             }

@@ -3,17 +3,15 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, IoSlice, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use firn_kafka_wire::api_versions::{ApiVersionsRequest, ApiVersionsResponse};
 use firn_kafka_wire::{ApiKey, Request, Response, ResponseHeader, encode_request};
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::Fault;
+use super::{Access, Fault, Socket, sasl};
 use crate::Error;
 
 const CLIENT_ID: &str = "firn-loadgen";
@@ -24,23 +22,6 @@ const REPLY_BYTES_MAX: usize = 256 << 20;
 const INBOX_BYTES: usize = 8 << 10;
 const WRITE_PIECES_MAX: usize = 16;
 
-/// Opens a blocking socket to `HOST:PORT`.
-pub fn open_socket(address: &str, timeout: Duration) -> io::Result<TcpStream> {
-    let mut outcome = Err(io::Error::other("the name has no address"));
-    for candidate in address.to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, timeout));
-    }
-    outcome
-}
-
-/// Opens one that never blocks, and sends at once.
-pub fn open_polled_socket(address: &str, timeout: Duration) -> io::Result<TcpStream> {
-    let socket = open_socket(address, timeout)?;
-    socket.set_nodelay(true)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket)
-}
-
 struct Asked {
     correlation_id: i32,
     key: ApiKey,
@@ -50,7 +31,7 @@ struct Asked {
 
 pub struct Connection {
     address: String,
-    socket: TcpStream,
+    socket: Socket,
     timeout: Duration,
     versions: ApiVersionsResponse,
     next_correlation_id: i32,
@@ -66,12 +47,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects, and learns which versions the broker speaks.
-    pub fn open(address: &str, timeout: Duration) -> Result<Self, Fault> {
-        let socket = open_polled_socket(address, timeout);
+    /// Connects, learns which versions the broker speaks, and signs in.
+    pub fn open(address: &str, access: &Access, timeout: Duration) -> Result<Self, Fault> {
         let mut connection = Self {
             address: address.to_owned(),
-            socket: socket.map_err(|error| Fault::Transient(format!("cannot connect to {address}: {error}")))?,
+            socket: Socket::open(address, access.tls.as_ref(), timeout)?,
             timeout,
             versions: ApiVersionsResponse::default(),
             next_correlation_id: 0,
@@ -86,6 +66,9 @@ impl Connection {
         let versions: ApiVersionsResponse = connection.wait_for_reply()?;
         Fault::check(versions.error_code, None, format_args!("learn the versions of {address}"))?;
         connection.versions = versions;
+        if let Some(login) = &access.credentials.login {
+            sasl::sign_in(&mut connection, address, access.sasl_mechanism, login)?;
+        }
         Ok(connection)
     }
 
@@ -100,7 +83,7 @@ impl Connection {
 
     /// Whether the socket has taken all that was sent.
     pub fn is_flushed(&self) -> bool {
-        self.outbox.is_empty()
+        self.outbox.is_empty() && self.socket.is_flushed()
     }
 
     /// Sends a request on an idle connection, and waits for the reply.
@@ -142,7 +125,7 @@ impl Connection {
         self.next_correlation_id = correlation_id.wrapping_add(1);
         let frame = encode_request(correlation_id, version, CLIENT_ID, request)
             .map_err(|error| Error::CannotRun(format!("cannot encode {}: {error}", R::KEY)))?;
-        let was_blocked = !self.outbox.is_empty();
+        let was_blocked = !self.is_flushed();
         self.outbox.extend(frame);
         let at = Instant::now();
         if is_answered {
@@ -170,7 +153,7 @@ impl Connection {
                 std::array::from_fn(|index| IoSlice::new(self.outbox.get(index).map_or(&[], |piece| piece)));
             let mut written_bytes = match self.socket.write_vectored(&pieces) {
                 Ok(written_bytes) => written_bytes,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(self.lost(error)),
             };
             while let Some(piece) = self.outbox.pop_front_if(|piece| piece.len() <= written_bytes) {
@@ -180,16 +163,23 @@ impl Connection {
                 piece.advance(written_bytes);
             }
         }
-        Ok(())
+        match self.socket.flush() {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(self.lost(error)),
+            _ => Ok(()),
+        }
     }
 
     fn read(&mut self) -> Result<(), Fault> {
         loop {
             let room_bytes = self.inbox.capacity() - self.inbox.len();
-            let read_bytes = match rustix::io::read(&self.socket, spare_capacity(&mut self.inbox)) {
+            let read_bytes = match self.socket.read_into(&mut self.inbox) {
+                // At ApiVersions or at the request after it, which is how a broker turns a stranger away.
+                Ok(0) if matches!(self.next_correlation_id, 1 | 2) => {
+                    return Err(self.lost("the broker closed it at once (does it need --tls or --user?)"));
+                }
                 Ok(0) => return Err(self.lost("the broker closed it")),
                 Ok(read_bytes) => read_bytes,
-                Err(Errno::AGAIN) => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(self.lost(error)),
             };
             self.cut_replies(Instant::now())?;
@@ -236,7 +226,8 @@ impl Connection {
     }
 
     fn garbled(&self, why: impl Display) -> Fault {
-        Error::Failed(format!("{} does not speak Kafka's protocol in plain text: {why}", self.address)).into()
+        Error::Failed(format!("{} does not speak Kafka's protocol {}: {why}", self.address, self.socket.manner()))
+            .into()
     }
 }
 
@@ -252,7 +243,7 @@ pub fn wait(connections: &mut [Connection], until: Option<Instant>) -> Result<()
     let sleep = deadlines.chain(until).min().map(|deadline| deadline.saturating_duration_since(now));
     let sleep = sleep.and_then(|sleep| Timespec::try_from(sleep).ok());
 
-    let interest = |connection: &Connection| match connection.outbox.is_empty() {
+    let interest = |connection: &Connection| match connection.is_flushed() {
         true => PollFlags::IN,
         false => PollFlags::IN | PollFlags::OUT,
     };

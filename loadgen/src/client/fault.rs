@@ -25,6 +25,14 @@ impl From<Error> for Fault {
 }
 
 impl Fault {
+    /// For a caller that does not try again.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Transient(why) => Error::Failed(why),
+            Self::Fatal(error) => error,
+        }
+    }
+
     /// Turns a broker's error code into a fault. `doing` follows "cannot".
     pub fn check(code: ErrorCode, detail: Option<&str>, doing: impl Display) -> Result<(), Self> {
         if !code.is_error() {

@@ -6,9 +6,14 @@ mod cluster;
 mod connection;
 mod fault;
 mod route;
+mod sasl;
 mod session;
+mod socket;
+mod target;
 
-pub use cluster::{Cluster, Landmark, ProducerId, Target};
-pub use connection::{open_polled_socket, open_socket};
+pub use cluster::{Cluster, Landmark, ProducerId};
 pub use fault::{Backoff, Fault};
 pub use route::{FetchLimits, Fetched, Route};
+pub use sasl::SaslMechanism;
+pub use socket::{Socket, open_stream, shake_hands};
+pub use target::{Access, Target};

@@ -9,9 +9,9 @@ use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceResponse
 use firn_kafka_wire::{ByteString, ErrorCode};
 use firn_records::TopicId;
 
-use super::Fault;
 use super::connection::{self, Connection};
 use super::session::Session;
+use super::{Access, Fault};
 use crate::Error;
 
 const CONSUMER_REPLICA_ID: i32 = -1;
@@ -56,6 +56,7 @@ impl Route {
         topic_id: TopicId,
         leaders: &[&str],
         clients: usize,
+        access: &Access,
         timeout: Duration,
     ) -> Result<Self, Fault> {
         let mut addresses = leaders.to_vec();
@@ -64,7 +65,7 @@ impl Route {
         let leader_by_partition: Vec<_> =
             leaders.iter().map(|leader| addresses.partition_point(|address| address < leader)).collect();
         let led_by = |link| (0..leaders.len()).filter(|partition| leader_by_partition[*partition] == link).collect();
-        let open = |address: &&str| Connection::open(address, timeout);
+        let open = |address: &&str| Connection::open(address, access, timeout);
         Ok(Self {
             topic: topic.to_owned().into(),
             topic_id,

@@ -3,17 +3,15 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use firn_pulsar_wire::{Command, Connect, FeatureFlags, Frame, Pong, SIZE_BYTES, ServerError};
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::Error;
-use crate::client::{Backoff, Fault, open_polled_socket};
+use crate::client::{Access, Backoff, Fault, Socket};
 
 const PROTOCOL_VERSION: i32 = 21;
 /// Above any batch that is sent, and below what the first bytes of HTTP or TLS read as.
@@ -22,7 +20,7 @@ const INBOX_BYTES: usize = 256 << 10;
 
 pub struct Connection {
     address: String,
-    socket: TcpStream,
+    socket: Socket,
     timeout: Duration,
     /// The largest message that the broker takes, if it says.
     pub max_message_bytes: Option<usize>,
@@ -38,11 +36,10 @@ pub struct Connection {
 
 impl Connection {
     /// `proxied` is the broker that a proxy at `address` is to pass the connection on to.
-    pub fn open(address: &str, proxied: Option<&str>, timeout: Duration) -> Result<Self, Error> {
-        let socket = open_polled_socket(address, timeout);
+    pub fn open(address: &str, proxied: Option<&str>, access: &Access, timeout: Duration) -> Result<Self, Error> {
         let mut connection = Self {
             address: address.to_owned(),
-            socket: socket.map_err(|error| Error::Failed(format!("cannot connect to {address}: {error}")))?,
+            socket: Socket::open(address, access.tls.as_ref(), timeout).map_err(Fault::into_error)?,
             timeout,
             max_message_bytes: None,
             next_request_id: 0,
@@ -51,10 +48,16 @@ impl Connection {
             inbox: Vec::with_capacity(INBOX_BYTES),
             frames: VecDeque::new(),
         };
+        let (method, secret) = match (&access.credentials.token, &access.credentials.login) {
+            (Some(token), _) => (Some("token"), Some(token.0.clone())),
+            (None, Some(login)) => (Some("basic"), Some(format!("{}:{}", login.user, login.password.0))),
+            (None, None) => (access.credentials.identity.is_some().then_some("tls"), None),
+        };
         let connect = Connect {
             client_version: "firn-loadgen".into(),
             protocol_version: PROTOCOL_VERSION,
-            auth_method_name: None,
+            auth_method_name: method.map(str::to_owned),
+            auth_data: secret.map(String::into_bytes),
             proxy_to_broker_url: proxied.map(str::to_owned),
             feature_flags: Some(FeatureFlags::default()),
         };
@@ -90,6 +93,9 @@ impl Connection {
             let why = refusal(&doing, error, message.map_or("", String::as_str));
             backoff.after(match ServerError::try_from(error) {
                 Ok(ServerError::ServiceNotReady | ServerError::TooManyRequests) => Fault::Transient(why),
+                Ok(ServerError::Authentication) => {
+                    Error::CannotRun(format!("{why}; check --token-file, or --user and its password")).into()
+                }
                 _ => Error::Failed(why).into(),
             })?;
         }
@@ -127,14 +133,20 @@ impl Connection {
         if self.written_bytes * 2 >= self.outbox.len() {
             self.outbox.drain(..std::mem::take(&mut self.written_bytes));
         }
-        Ok(())
+        if !self.outbox.is_empty() {
+            return Ok(());
+        }
+        match self.socket.flush() {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(self.lost(error)),
+            _ => Ok(()),
+        }
     }
 
     fn read(&mut self) -> Result<(), Error> {
-        match rustix::io::read(&self.socket, spare_capacity(&mut self.inbox)) {
+        match self.socket.read_into(&mut self.inbox) {
             Ok(0) => Err(self.lost("the broker closed it")),
             Ok(_) => self.cut_frames(Instant::now()),
-            Err(Errno::AGAIN) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
             Err(error) => Err(self.lost(error)),
         }
     }
@@ -178,7 +190,7 @@ impl Connection {
     }
 
     fn garbled(&self, why: impl Display) -> Error {
-        Error::Failed(format!("{} does not speak Pulsar's protocol in plain text: {why}", self.address))
+        Error::Failed(format!("{} does not speak Pulsar's protocol {}: {why}", self.address, self.socket.manner()))
     }
 }
 
@@ -190,7 +202,7 @@ pub fn refusal(doing: impl Display, error: i32, message: &str) -> String {
 /// Flushes, sleeps until a socket is ready or `until` has come, and reads what there is.
 pub fn wait(connections: &mut [Connection], until: Instant) -> Result<(), Error> {
     connections.iter_mut().try_for_each(Connection::flush)?;
-    let interest = |connection: &Connection| match connection.outbox.is_empty() {
+    let interest = |connection: &Connection| match connection.outbox.is_empty() && connection.socket.is_flushed() {
         true => PollFlags::IN,
         false => PollFlags::IN | PollFlags::OUT,
     };

@@ -1,4 +1,4 @@
-//! The clients of Pulsar's protocol, which a `pulsar://` address selects.
+//! The clients of Pulsar's protocol, which a `pulsar://` or `pulsar+ssl://` address selects.
 //!
 //! They keep to the same schedules, records and meters as Kafka's. They do not reconnect: whether a repeated send is
 //! stored twice is the broker's setting, so a lost connection ends the run.
@@ -18,3 +18,4 @@ pub use self::producer::Producer;
 pub use self::topic::Topic;
 
 pub const SCHEME: &str = "pulsar://";
+pub const TLS_SCHEME: &str = "pulsar+ssl://";

@@ -1,10 +1,15 @@
 //! Reads a firn node's own account of where bytes came from.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Error;
-use crate::client::open_socket;
+use firn_credentials::{Login, Secret};
+use rustls::{ClientConfig, StreamOwned};
+
+use crate::client::{open_stream, shake_hands};
+use crate::error::require;
+use crate::{Error, Target};
 
 const PAGE_BYTES_MAX: u64 = 16 << 20;
 
@@ -58,23 +63,38 @@ pub struct Caches {
 }
 
 /// The metrics page of a node.
-#[derive(Debug)]
 pub struct MetricsPage {
     address: String,
     path: String,
+    tls: Option<Arc<ClientConfig>>,
+    /// The value of that header.
+    authorization: Option<Secret>,
     timeout: Duration,
 }
 
 impl MetricsPage {
-    /// Takes `http://HOST:PORT/metrics`; the scheme and the path may be left out.
-    pub fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
-        let rest = url.strip_prefix("http://").unwrap_or(url);
+    /// Takes `http://HOST:PORT/metrics` or the same with `https`; `http://` and the path may be left out.
+    pub fn new(url: &str, target: &Target) -> Result<Self, Error> {
+        require(!url.contains('@'), "--metrics takes no user or password in its URL: give --user")?;
+        let encrypted = url.strip_prefix("https://");
+        let rest = encrypted.or_else(|| url.strip_prefix("http://")).unwrap_or(url);
         if rest.contains("://") || !rest.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Error::CannotRun(format!("--metrics takes http://HOST:PORT/metrics, not {url:?}")));
+            return Err(Error::CannotRun(format!("--metrics takes http[s]://HOST:PORT/metrics, not {url:?}")));
         }
         let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
         let path = if path.is_empty() { "metrics" } else { path };
-        Ok(Self { address: address.to_owned(), path: path.to_owned(), timeout })
+        let credentials = &target.credentials;
+        let basic = |Login { user, password }: &Login| {
+            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{}", password.0)))
+        };
+        let bearer = credentials.token.as_ref().map(|token| format!("Bearer {}", token.0));
+        Ok(Self {
+            address: address.to_owned(),
+            path: path.to_owned(),
+            tls: encrypted.map(|_| credentials.tls()).transpose().map_err(Error::CannotRun)?,
+            authorization: bearer.or_else(|| credentials.login.as_ref().map(basic)).map(Secret),
+            timeout: target.timeout.duration(),
+        })
     }
 
     /// Also checks that the counters are there, so that a wrong page is refused before anything is written.
@@ -88,22 +108,42 @@ impl MetricsPage {
 
     fn read<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
         let parsed = self.get().map_err(|error| error.to_string()).and_then(|page| parse(&page));
-        let Self { address, path, .. } = self;
-        parsed.map_err(|why| format!("cannot read a firn node's metrics at http://{address}/{path}: {why}"))
+        let Self { address, path, tls, .. } = self;
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        parsed.map_err(|why| format!("cannot read a firn node's metrics at {scheme}://{address}/{path}: {why}"))
     }
 
     fn get(&self) -> io::Result<String> {
-        let mut socket = open_socket(&self.address, self.timeout)?;
-        socket.set_read_timeout(Some(self.timeout))?;
+        let mut stream = open_stream(&self.address, self.timeout)?;
+        match &self.tls {
+            Some(config) => {
+                let tls = shake_hands(&mut stream, &self.address, config)?;
+                self.get_through(StreamOwned::new(tls, stream))
+            }
+            None => self.get_through(stream),
+        }
+    }
+
+    fn get_through(&self, mut stream: impl Read + Write) -> io::Result<String> {
+        let Self { address, path, authorization, timeout, .. } = self;
+        let header = authorization.as_ref().map(|value| format!("Authorization: {}\r\n", value.0)).unwrap_or_default();
         // HTTP/1.0, so that the body is not chunked and ends with the connection.
-        socket.write_all(format!("GET /{} HTTP/1.0\r\nHost: {}\r\n\r\n", self.path, self.address).as_bytes())?;
-        let mut reply = String::new();
-        socket.take(PAGE_BYTES_MAX).read_to_string(&mut reply).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => io::Error::other(format!("no answer in {:?}", self.timeout)),
-            _ => error,
-        })?;
+        stream.write_all(format!("GET /{path} HTTP/1.0\r\nHost: {address}\r\n{header}\r\n").as_bytes())?;
+        let mut reply = Vec::new();
+        match stream.take(PAGE_BYTES_MAX).read_to_end(&mut reply) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                return Err(io::Error::other(format!("no answer in {timeout:?}")));
+            }
+            // A server may close the connection without ending TLS first.
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+            _ => {}
+        }
+        let reply = String::from_utf8_lossy(&reply);
         match (reply.split(' ').nth(1).and_then(|status| status.parse::<u16>().ok()), reply.split_once("\r\n\r\n")) {
             (Some(200), Some((_, body))) => Ok(body.to_owned()),
+            (Some(status @ (401 | 403)), Some(_)) => {
+                Err(io::Error::other(format!("HTTP status {status}; sign in as a user who may read them")))
+            }
             (Some(status), Some(_)) => Err(io::Error::other(format!("HTTP status {status}"))),
             _ => Err(io::Error::other("the answer is not HTTP; name the node's admin port")),
         }

@@ -39,7 +39,7 @@ pub fn tiers(target: &Target, options: &TiersOptions, progress: Progress) -> Res
     if !cluster.can_find(Landmark::LocalStart) {
         return Err(Error::CannotRun("the broker is too old to tell its first local offset (ListOffsets 8)".into()));
     }
-    let page = options.metrics.as_ref().map(|url| MetricsPage::new(url, target.timeout.duration())).transpose()?;
+    let page = options.metrics.as_ref().map(|url| MetricsPage::new(url, target)).transpose()?;
     let layout = Layout::new(options, page.as_ref().map(MetricsPage::caches).transpose()?);
     let topic = options.topic.clone().unwrap_or_else(|| format!("firn-tiers-{:08x}", fastrand::u32(..)));
     create_topic(&mut cluster, &topic, options, &layout)?;

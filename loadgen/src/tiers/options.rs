@@ -11,7 +11,7 @@ use crate::{Error, Shape};
 /// How much to write and read for each row.
 #[derive(Clone, Debug, clap::Args)]
 pub struct TiersOptions {
-    /// A firn node's admin port, as http://HOST:PORT/metrics: check each row against its counters
+    /// A firn node's admin port, as http://HOST:PORT/metrics or with https; check each row against its counters
     #[arg(long, value_name = "URL")]
     pub metrics: Option<String>,
     /// The topic to create [default: firn-tiers-<random>]

@@ -4,15 +4,19 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
+use firn_credentials::{Credentials, Login};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper::{Method, Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::messages::{Page, Problem};
 
@@ -31,19 +35,35 @@ pub enum ClientError {
 pub struct Client {
     /// `HOST:PORT`.
     address: String,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    authorization: Option<String>,
     runtime: Runtime,
 }
 
 impl Client {
-    /// Takes `http://HOST:PORT`, or only `HOST:PORT`.
-    pub fn new(url: &str) -> Result<Self, String> {
-        let is_plain = |uri: &Uri| uri.scheme_str().is_none_or(|it| it == "http") && matches!(uri.path(), "" | "/");
-        let uri = url.parse().ok().filter(is_plain);
+    /// Takes `HOST:PORT`, with or without `http://` or `https://`. A token goes before a password.
+    pub fn new(url: &str, credentials: &Credentials) -> Result<Self, String> {
+        let is_http = |uri: &Uri| matches!((uri.scheme_str(), uri.path()), (None | Some("http" | "https"), "" | "/"));
+        let uri = url.parse().ok().filter(is_http);
         let authority = uri.as_ref().and_then(Uri::authority).filter(|it| !it.as_str().contains('@'));
-        let authority = authority.ok_or("expected http://HOST:PORT")?;
-        let address = format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(80));
+        let authority = authority.ok_or("expected http://HOST:PORT or https://HOST:PORT")?;
+        let (host, is_encrypted) = (authority.host(), uri.as_ref().and_then(Uri::scheme_str) == Some("https"));
+        let address = format!("{host}:{}", authority.port_u16().unwrap_or(if is_encrypted { 443 } else { 80 }));
+        let secure = || {
+            let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
+            Ok::<_, String>((TlsConnector::from(credentials.tls()?), name.map_err(|error| error.to_string())?))
+        };
+        let basic = |Login { user, password }: &Login| {
+            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{}", password.0)))
+        };
+        let bearer = credentials.token.as_ref().map(|token| format!("Bearer {}", token.0));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        Ok(Self { address, runtime: runtime.map_err(|error| error.to_string())? })
+        Ok(Self {
+            address,
+            tls: is_encrypted.then(secure).transpose()?,
+            authorization: bearer.or_else(|| credentials.login.as_ref().map(basic)),
+            runtime: runtime.map_err(|error| error.to_string())?,
+        })
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ClientError> {
@@ -65,6 +85,10 @@ impl Client {
         self.exchange(Method::POST, path, encode(body))
     }
 
+    pub fn put<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ClientError> {
+        self.exchange(Method::PUT, path, encode(body))
+    }
+
     pub fn patch<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ClientError> {
         self.exchange(Method::PATCH, path, encode(body))
     }
@@ -76,7 +100,10 @@ impl Client {
     fn exchange<T: DeserializeOwned>(&self, method: Method, path: &str, body: Vec<u8>) -> Result<T, ClientError> {
         let address = &self.address;
         let unreachable = |cause: &dyn Error| {
-            ClientError::Unreachable(format!("no firn answers on {address} ({cause}): check --admin, and that it runs"))
+            let tls = if self.tls.is_some() { "the certificates" } else { "whether it needs https://" };
+            ClientError::Unreachable(format!(
+                "no firn answers on {address} ({cause}): check --admin, and that it runs, and {tls}"
+            ))
         };
         let sent = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.send(method, path, body)).await });
         let (status, body) = sent.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&*error))?;
@@ -85,6 +112,9 @@ impl Client {
             return serde_json::from_slice(body).map_err(|error| unreachable(&error));
         }
         Err(match serde_json::from_slice(&body) {
+            Ok(Problem { reason }) if status == StatusCode::UNAUTHORIZED => {
+                ClientError::Unreachable(format!("{reason}: sign in with --user, --token-file or FIRN_TOKEN"))
+            }
             Ok(Problem { reason }) if status.is_client_error() => ClientError::Refused(reason),
             Ok(Problem { reason }) => ClientError::Unreachable(reason),
             Err(_) => {
@@ -93,20 +123,30 @@ impl Client {
         })
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: Vec<u8>,
-    ) -> Result<(StatusCode, Bytes), Box<dyn Error + Send + Sync>> {
-        let socket = TokioIo::new(TcpStream::connect(&self.address).await?);
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
-        tokio::spawn(connection);
-        let request = Request::builder().method(method).uri(path).header(HOST, &self.address);
+    async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Answer {
+        let mut request = Request::builder().method(method).uri(path).header(HOST, &self.address);
+        if let Some(authorization) = &self.authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
         let request = request.header(CONTENT_TYPE, "application/json").body(Full::new(Bytes::from(body)))?;
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        Ok((head.status, Limited::new(body, REPLY_BYTES_MAX).collect().await?.to_bytes()))
+        let socket = TcpStream::connect(&self.address).await?;
+        match &self.tls {
+            Some((connector, name)) => send_over(connector.connect(name.clone(), socket).await?, request).await,
+            None => send_over(socket, request).await,
+        }
     }
+}
+
+type Answer = Result<(StatusCode, Bytes), Box<dyn Error + Send + Sync>>;
+
+async fn send_over(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<Full<Bytes>>,
+) -> Answer {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
+    tokio::spawn(connection);
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    Ok((head.status, Limited::new(body, REPLY_BYTES_MAX).collect().await?.to_bytes()))
 }
 
 pub fn path_segment(name: &str) -> String {

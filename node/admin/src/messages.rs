@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The path that the topic routes start with.
 pub const TOPICS: &str = "/api/v1/topics";
+pub const USERS: &str = "/api/v1/users";
 pub const DRAIN: &str = "/api/v1/drain";
 
 /// Part of a long list.

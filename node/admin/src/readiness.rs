@@ -31,6 +31,10 @@ impl Readiness {
         *self.phase.lock().unwrap_or_else(PoisonError::into_inner) = phase;
     }
 
+    pub fn is_serving(&self) -> bool {
+        matches!(*self.phase.lock().unwrap_or_else(PoisonError::into_inner), Phase::Serving(_))
+    }
+
     /// The error says why the shards cannot be asked.
     pub fn services(&self) -> Result<Services, &'static str> {
         match self.phase.lock().unwrap_or_else(PoisonError::into_inner).clone() {

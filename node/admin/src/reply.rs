@@ -1,12 +1,14 @@
-//! Replies as text and as JSON.
+//! Replies as text and as JSON, and refusals.
 
 use std::fmt::Display;
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::StatusCode;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::task::JoinError;
 
 use crate::messages::Problem;
 
@@ -22,8 +24,25 @@ impl Refusal {
     }
 
     pub fn into_response(self) -> Response {
-        json(self.0, &self.1)
+        let mut response = json(self.0, &self.1);
+        if self.0 == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static(r#"Basic realm="firn", charset="UTF-8""#);
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        response
     }
+}
+
+/// The admin thread is ending.
+impl From<JoinError> for Refusal {
+    fn from(error: JoinError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Outcome<T> {
+    let refuse = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"));
+    serde_json::from_slice(body).map_err(refuse)
 }
 
 pub(crate) fn json(status: StatusCode, body: &impl Serialize) -> Response {

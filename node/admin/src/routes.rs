@@ -1,28 +1,34 @@
 //! What each path answers.
 
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use firn_auth::{Action, AuthMeters, Resource};
 use firn_engine::Engine;
 use firn_io::ShardId;
 use firn_metrics::Registry;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use hyper::header::ORIGIN;
+use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
-use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use crate::check::{self, CHECK};
-use crate::messages::{DRAIN, TOPICS};
+use crate::link::Link;
+use crate::messages::{DRAIN, NewTopic, TOPICS, USERS};
 use crate::pulsar::{self, Call};
 use crate::readiness::Readiness;
 use crate::repair::{self, REPAIR};
-use crate::reply::{Outcome, Refusal, Response, json, line, respond, wrong_method};
+use crate::reply::{Outcome, Refusal, Response, json, line, parse, respond, wrong_method};
+use crate::server::AdminOptions;
 use crate::services::Services;
-use crate::{drain, topics};
+use crate::settings::AdminSettings;
+use crate::shards::Shards;
+use crate::sign_in::{Caller, SignIn};
+use crate::status::{self, Query, STATUS};
+use crate::users::Users;
+use crate::{browsers, drain, topics};
 
 const BODY_BYTES_MAX: usize = 64 << 10;
 const SCHEMA_BODY_BYTES_MAX: usize = 1 << 20;
@@ -32,6 +38,10 @@ const CALLS_MAX: usize = 8;
 /// What the routes draw on.
 pub(crate) struct Routes {
     pub readiness: Readiness,
+    pub sign_in: Arc<SignIn>,
+    pub shards: Shards,
+    users: Users,
+    settings: AdminSettings,
     metrics: Registry,
     calls: Arc<Semaphore>,
     /// As many again for those that may wait for the bucket, so that they do not hold up the rest.
@@ -39,29 +49,70 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
-    pub fn new(readiness: Readiness, metrics: Registry) -> Self {
+    pub fn new(options: &AdminOptions) -> Self {
         let [calls, reads] = [CALLS_MAX; 2].map(Semaphore::new).map(Arc::new);
-        Self { readiness, metrics, calls, reads }
+        let (settings, metrics) = (options.settings.clone(), options.metrics.clone());
+        let sign_in = Arc::new(SignIn::new(options.requires_sign_in, AuthMeters::new(&metrics, "admin")));
+        let users = Users::new(sign_in.clone());
+        let shards = Shards::new(metrics.clone(), settings.shard_stall.duration());
+        Self { readiness: Readiness::new(options.stall), sign_in, shards, users, settings, metrics, calls, reads }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>, local_address: SocketAddr) -> Response {
-        let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-        match request.uri().path() {
-            "/ready" if is_read => self.ready().await,
-            "/metrics" if is_read => respond(StatusCode::OK, firn_metrics::CONTENT_TYPE, self.metrics.encode()),
-            "/ready" | "/metrics" => wrong_method("GET, HEAD"),
-            // A browser marks every request that could change something, and no page may make one.
-            _ if request.headers().contains_key(ORIGIN) => {
-                Refusal::new(StatusCode::FORBIDDEN, "requests from web pages are refused").into_response()
-            }
-            path if pulsar::PREFIXES.iter().any(|prefix| path.starts_with(prefix)) => {
-                self.pulsar(request, local_address).await.unwrap_or_else(Refusal::into_response)
-            }
-            DRAIN => self.drain(request.method()).await.unwrap_or_else(Refusal::into_response),
-            path if path.starts_with(CHECK) => self.check(request).await.unwrap_or_else(Refusal::into_response),
-            REPAIR => self.repair(request).await.unwrap_or_else(Refusal::into_response),
-            _ => self.topics(request).await.unwrap_or_else(Refusal::into_response),
+    pub async fn answer(&self, request: Request<Incoming>, link: &Link) -> Response {
+        let (head, body) = request.into_parts();
+        match head.uri.path() {
+            "/ready" if is_read(&head) => self.ready().await,
+            "/ready" => wrong_method("GET, HEAD"),
+            _ => self.guarded(head, body, link).await.unwrap_or_else(Refusal::into_response),
         }
+    }
+
+    /// Every route but `/ready`. One that is not about topics needs a grant for the node.
+    async fn guarded(&self, head: Parts, body: Incoming, link: &Link) -> Outcome<Response> {
+        browsers::refuse_pages(&head)?;
+        if !self.sign_in.is_required && link.local_address.ip().to_canonical().is_loopback() {
+            browsers::refuse_other_hosts(&head, &self.settings.host_names)?;
+        }
+        let (caller, path) = (self.sign_in.identify(&head.headers, link).await?, head.uri.path());
+        let max_bytes = if path.starts_with("/admin/v2/schemas/") { SCHEMA_BODY_BYTES_MAX } else { BODY_BYTES_MAX };
+        let body = read(body, max_bytes).await?;
+        // A client can hold its body back until its user is gone.
+        let caller = self.sign_in.renew(caller)?;
+        if pulsar::PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
+            return self.pulsar(head, body, caller, link.clone()).await;
+        }
+        if let Some(rest) = path.strip_prefix(TOPICS) {
+            return self.topics(&head, rest, &body, caller).await;
+        }
+        let is_looking = is_read(&head) && !path.starts_with(USERS);
+        caller.require(if is_looking { Action::Read } else { Action::Admin }, Resource::Node)?;
+        match path {
+            "/metrics" if is_looking => Ok(self.scrape()),
+            STATUS if is_looking => self.status(&head).await,
+            "/metrics" | STATUS => Ok(wrong_method("GET, HEAD")),
+            DRAIN => self.drain(&head.method).await,
+            REPAIR => self.repair(&head.method, &body).await,
+            _ if path.starts_with(CHECK) => self.check(&head, &body).await,
+            _ if path.starts_with(USERS) => {
+                self.users.answer(self.services()?.handle, &head.method, &path[USERS.len()..], &body).await
+            }
+            _ => match status::file(path) {
+                Some(file) if is_looking => Ok(file),
+                Some(_) => Ok(wrong_method("GET, HEAD")),
+                None => Err(no_route()),
+            },
+        }
+    }
+
+    fn scrape(&self) -> Response {
+        self.shards.measure_cpu();
+        respond(StatusCode::OK, firn_metrics::CONTENT_TYPE, self.metrics.encode())
+    }
+
+    async fn status(&self, head: &Parts) -> Outcome<Response> {
+        let query = Query::parse(head.uri.query().unwrap_or_default())?;
+        let find_positions = self.services()?.find_positions;
+        self.call(StatusCode::OK, move |engine| status::partitions(engine, query, find_positions)).await
     }
 
     async fn ready(&self) -> Response {
@@ -71,12 +122,9 @@ impl Routes {
         }
     }
 
-    async fn pulsar(&self, request: Request<Incoming>, local_address: SocketAddr) -> Outcome<Response> {
-        let (head, body) = request.into_parts();
-        let is_schema = head.uri.path().starts_with("/admin/v2/schemas/");
-        let max_bytes = if is_schema { SCHEMA_BODY_BYTES_MAX } else { BODY_BYTES_MAX };
-        let (body, services) = (read(body, max_bytes).await?, self.services()?);
-        let call = Call { method: head.method, uri: head.uri, body, local_address, services };
+    async fn pulsar(&self, head: Parts, body: Bytes, caller: Caller, link: Link) -> Outcome<Response> {
+        let services = self.services()?;
+        let call = Call { method: head.method, uri: head.uri, body, caller, link, services };
         let turns = if pulsar::may_wait_for_bucket(&call) { &self.reads } else { &self.calls };
         let turn = turns.clone().acquire_owned().await;
         // A task of its own, so that a change of several steps is finished even if the client goes.
@@ -84,7 +132,7 @@ impl Routes {
             let _turn = turn;
             pulsar::answer(&call).await
         });
-        answer.await.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))?
+        answer.await?
     }
 
     async fn drain(&self, method: &Method) -> Outcome<Response> {
@@ -98,56 +146,58 @@ impl Routes {
         }
     }
 
-    async fn check(&self, request: Request<Incoming>) -> Outcome<Response> {
-        let ((head, body), find_readers) = (request.into_parts(), self.services()?.find_readers);
-        let no_route = || Refusal::new(StatusCode::NOT_FOUND, format!("no such route: try {CHECK}"));
+    async fn check(&self, head: &Parts, body: &[u8]) -> Outcome<Response> {
+        let find_readers = self.services()?.find_readers;
         let number = match &head.uri.path()[CHECK.len()..] {
             "" => None,
             rest => Some(rest.strip_prefix('/').and_then(|digits| digits.parse().ok()).ok_or_else(no_route)?),
         };
-        match (number, head.method) {
+        match (number, head.method.clone()) {
             (_, Method::GET) => {
                 self.call(StatusCode::OK, move |engine| check::status(engine, number, find_readers)).await
             }
             (None, Method::POST) => {
-                let request = parse(body).await?;
+                let request = parse(body)?;
                 self.call(StatusCode::ACCEPTED, move |engine| check::begin(engine, request, find_readers)).await
             }
             _ => Ok(wrong_method(if number.is_some() { "GET" } else { "GET, POST" })),
         }
     }
 
-    async fn repair(&self, request: Request<Incoming>) -> Outcome<Response> {
-        let ((head, body), find_readers) = (request.into_parts(), self.services()?.find_readers);
-        match head.method {
+    async fn repair(&self, method: &Method, body: &[u8]) -> Outcome<Response> {
+        let find_readers = self.services()?.find_readers;
+        match *method {
             Method::GET => self.call(StatusCode::OK, move |engine| repair::status(engine, find_readers)).await,
             Method::POST => {
-                let request = parse(body).await?;
+                let request = parse(body)?;
                 self.call(StatusCode::ACCEPTED, move |engine| repair::begin(engine, request)).await
             }
             _ => Ok(wrong_method("GET, POST")),
         }
     }
 
-    async fn topics(&self, request: Request<Incoming>) -> Outcome<Response> {
-        let (head, body) = request.into_parts();
-        let no_route =
-            || Refusal::new(StatusCode::NOT_FOUND, format!("no such route: try /ready, /metrics or {TOPICS}"));
-        let path: Vec<&str> = head.uri.path().strip_prefix(TOPICS).ok_or_else(no_route)?.split('/').collect();
+    async fn topics(&self, head: &Parts, rest: &str, body: &[u8], caller: Caller) -> Outcome<Response> {
+        let path: Vec<&str> = rest.split('/').collect();
         let from = head.uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("from="));
         let (from, name) = (from.map(str::to_owned), path.get(1).copied().unwrap_or_default().to_owned());
+        if path.len() > 1 {
+            caller.require(if is_read(head) { Action::Describe } else { Action::Admin }, Resource::Topic(&name))?;
+        }
         let ok = StatusCode::OK;
-        match (&path[..], head.method) {
-            ([""], Method::GET) => self.call(ok, async move |engine| Ok(topics::list(&engine, from))).await,
+        match (&path[..], head.method.clone()) {
+            ([""], Method::GET) => {
+                self.call(ok, async move |engine| Ok(topics::list(&engine, &caller.principal, from))).await
+            }
             ([""], Method::POST) => {
-                let new = parse(body).await?;
+                let new: NewTopic = parse(body)?;
+                caller.require(Action::Admin, Resource::Topic(&new.name))?;
                 self.call(StatusCode::CREATED, move |engine| topics::create(engine, new)).await
             }
             ([""], _) => Ok(wrong_method("GET, POST")),
             (["", _], Method::GET) => self.call(ok, async move |engine| topics::get(&engine, &name)).await,
             (["", _], Method::DELETE) => self.call(ok, move |engine| topics::delete(engine, name)).await,
             (["", _], Method::PATCH) => {
-                let (change, subscriptions) = (parse(body).await?, self.services()?.subscriptions);
+                let (change, subscriptions) = (parse(body)?, self.services()?.subscriptions);
                 self.call(ok, move |engine| topics::alter(engine, subscriptions, name, change)).await
             }
             (["", _], _) => Ok(wrong_method("GET, PATCH, DELETE")),
@@ -189,9 +239,12 @@ fn number<T: std::str::FromStr>(text: &str) -> Outcome<T> {
     text.parse().map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, format!("{text:?} is not a partition or an offset")))
 }
 
-async fn parse<T: DeserializeOwned>(body: Incoming) -> Outcome<T> {
-    let refuse = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"));
-    serde_json::from_slice(&read(body, BODY_BYTES_MAX).await?).map_err(refuse)
+fn is_read(head: &Parts) -> bool {
+    matches!(head.method, Method::GET | Method::HEAD)
+}
+
+fn no_route() -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, format!("no such route: try /, /ready, /metrics or {TOPICS}"))
 }
 
 async fn read(body: Incoming, max_bytes: usize) -> Outcome<Bytes> {

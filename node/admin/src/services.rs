@@ -2,17 +2,24 @@
 
 use std::net::SocketAddr;
 
+use firn_catalog::UserRecords;
 use firn_check::FindReaders;
 use firn_engine::Handle;
 use firn_subscriptions::Subscriptions;
+
+use crate::status::FindPositions;
 
 #[derive(Clone)]
 pub struct Services {
     pub handle: Handle,
     pub subscriptions: Subscriptions,
+    /// As the node starts to serve.
+    pub first_users: UserRecords,
     pub pulsar: PulsarAddress,
+    pub is_pulsar_encrypted: bool,
     pub bucket: Bucket,
     pub find_readers: FindReaders,
+    pub find_positions: FindPositions,
 }
 
 /// Where Pulsar's protocol is served.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use firn_auth::{Action, Principal, Resource};
 use firn_catalog::{Alteration, Change, Edit, Topic, TopicError};
 use firn_engine::{Engine, Holdings, OrderError, ReadError};
 use firn_io::Stopped;
@@ -16,9 +17,11 @@ use crate::reply::{Outcome, Refusal};
 
 const PAGE_ITEMS: usize = 1000;
 
-pub(crate) fn list(engine: &Engine, from: Option<String>) -> Page<messages::Topic> {
+/// Those that the user may see.
+pub(crate) fn list(engine: &Engine, principal: &Principal, from: Option<String>) -> Page<messages::Topic> {
     let catalog = engine.catalog();
-    let mut topics = catalog.topics_from(from.as_deref().unwrap_or_default());
+    let topics = catalog.topics_from(from.as_deref().unwrap_or_default());
+    let mut topics = topics.filter(|topic| principal.may(Action::Describe, Resource::Topic(&topic.name)));
     let items = topics.by_ref().take(PAGE_ITEMS).map(|topic| describe(topic)).collect();
     Page { items, next: topics.next().map(|topic| topic.name.clone()) }
 }

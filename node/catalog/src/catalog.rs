@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use firn_log::Records;
+use firn_metrics::{Limit, Registry};
 use firn_records::TopicId;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,7 @@ use crate::records::{NAMESPACE_PREFIX, PRODUCER_IDS_KEY, TENANT_PREFIX, TOPIC_PR
 use crate::schemas::Schemas;
 use crate::settings::{CatalogSettings, TopicSettings};
 use crate::topic::{Topic, check_topic_name};
+use crate::users::{USER_PREFIX, UserRecords};
 
 #[derive(Clone, Debug, Default)]
 pub struct NewTopic {
@@ -67,10 +69,13 @@ pub struct Catalog {
     /// Topics that were deleted, and may still have files or objects.
     deleted: BTreeMap<TopicId, Arc<Topic>>,
     partitions: u64,
+    /// The metrics of `max.partitions`, which all copies share.
+    partition_limit: Limit,
     next_ordinal: u64,
     /// Shared, as the catalog is copied for every change and every shard.
     pub(crate) tenancy: Arc<Tenancy>,
     pub(crate) schemas: Arc<Schemas>,
+    pub(crate) users: UserRecords,
     unsaved: Unsaved,
 }
 
@@ -84,9 +89,11 @@ impl Catalog {
             by_id: FxHashMap::default(),
             deleted: BTreeMap::new(),
             partitions: 0,
+            partition_limit: Limit::default(),
             next_ordinal: 0,
             tenancy: Arc::default(),
             schemas: Arc::default(),
+            users: Arc::default(),
             unsaved: Unsaved::default(),
         };
         let mut next_producer_id = 0;
@@ -102,6 +109,8 @@ impl Catalog {
                 let namespace = Namespace::from_record(value, &catalog.defaults);
                 let namespace = namespace.map_err(|error| format!("namespace {name}: {error}"))?;
                 Arc::make_mut(&mut catalog.tenancy).namespaces.insert(name, namespace);
+            } else if let Some(name) = name_after(USER_PREFIX) {
+                Arc::make_mut(&mut catalog.users).insert(name, value.clone());
             } else if Schemas::is_key(key) {
                 Arc::make_mut(&mut catalog.schemas).load(key, value)?;
             } else if key == PRODUCER_IDS_KEY {
@@ -111,6 +120,17 @@ impl Catalog {
             }
         }
         Ok((catalog, next_producer_id))
+    }
+
+    /// Call it once for the node, before the catalog is copied.
+    pub fn declare_limit(&mut self, registry: &Registry) {
+        self.partition_limit = registry.limit("max.partitions", self.settings.max_partitions as usize);
+        self.report_usage();
+    }
+
+    /// Has the metrics show how much of `max.partitions` this copy takes.
+    pub fn report_usage(&self) {
+        self.partition_limit.set_used(self.used_partitions() as usize);
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -273,11 +293,19 @@ impl Catalog {
         topic.resettled(&self.defaults)
     }
 
+    /// A deleted topic counts as one until the bucket is rid of it, or an outage would let them pile up.
+    fn used_partitions(&self) -> u64 {
+        self.partitions + self.deleted.len() as u64
+    }
+
     fn check_room(&self, more_partitions: u32) -> Result<(), TopicError> {
-        // A deleted topic counts as one until the bucket is rid of it, or an outage would let them pile up.
-        let total = self.partitions + self.deleted.len() as u64 + u64::from(more_partitions);
+        let total = self.used_partitions() + u64::from(more_partitions);
         let limit = self.settings.max_partitions;
-        if total > u64::from(limit) { Err(TopicError::TooManyPartitions { total, limit }) } else { Ok(()) }
+        if total > u64::from(limit) {
+            self.partition_limit.count_refusal();
+            return Err(TopicError::TooManyPartitions { total, limit });
+        }
+        Ok(())
     }
 
     /// Replaces the topic of the same id.

@@ -18,6 +18,7 @@ mod schemas;
 mod settings;
 mod tables;
 mod topic;
+mod users;
 
 pub use catalog::{Alteration, Catalog, Change, NewTopic, Unsaved};
 pub use choices::{CleanupPolicy, Compression, QuotaPolicy, TimestampType};
@@ -34,3 +35,4 @@ pub use tables::{
     ATTACHED_TABLE, CATALOG_OBJECT, SLOTS, attached_object, groups_object, groups_table, metadata_objects,
 };
 pub use topic::{Topic, check_topic_name};
+pub use users::UserRecords;

@@ -81,18 +81,22 @@ impl Engine {
     }
 
     /// Admits a consumer that has a schema. That becomes the topic's if it has none, the partition is empty, and
-    /// `is_idle`: the partition has no producer, and no other consumer but those that take any schema.
+    /// `is_idle`: the partition has no producer, and no other consumer but those that take any schema. One that
+    /// is not a writer is admitted in that case too, and adds nothing.
     pub async fn check_consumer_schema(
         self: &Rc<Self>,
         partition: PartitionId,
         schema: Schema,
         is_idle: bool,
+        is_writer: bool,
     ) -> Outcome<()> {
         let topic = self.catalog().topic_by_id(partition.topic).cloned().ok_or_else(deleted)?;
         if is_idle && self.catalog().schemas(&topic.name).latest().is_none() {
             let bounds = self.holdings(vec![partition]).await?.pop().flatten().ok_or_else(deleted)?.bounds;
             let author = Author::Consumer(topic.id);
-            if bounds.start == bounds.end && self.add_schema(&topic.name, schema.clone(), author).await?.is_some() {
+            if bounds.start == bounds.end
+                && (!is_writer || self.add_schema(&topic.name, schema.clone(), author).await?.is_some())
+            {
                 return Ok(());
             }
         }

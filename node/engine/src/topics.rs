@@ -106,6 +106,7 @@ impl Engine {
     }
 
     async fn publish(&self, catalog: Catalog) -> Result<(), Stopped> {
+        catalog.report_usage();
         self.on_every_shard(async move |engine| {
             engine.catalog.replace(Rc::new(catalog));
             engine.catalog_changed.notify();

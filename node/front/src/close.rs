@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use firn_auth::Refused;
 use firn_io::{Moment, Stopped, now};
 use firn_metrics::{Counter, Registry};
 
@@ -20,8 +21,20 @@ pub enum Close {
     Idle { setting: &'static str },
     #[error("the node is stopping")]
     Stopping,
-    #[error("its shard already has {limit} connections; raise --memory or the limit on open files")]
-    TooManyConnections { limit: usize },
+    #[error("there are too many connections: raise {raise}")]
+    TooManyConnections { raise: &'static str },
+    #[error("its TLS handshake failed: {0}")]
+    Handshake(String),
+    #[error("its sign-in failed: {0}")]
+    SignIn(Refused),
+    #[error("it did not finish its TLS handshake or its sign-in within auth.timeout.ms")]
+    SignInTimeout,
+    #[error("user {0} has lost a grant, or what it signed in with")]
+    Revoked(String),
+    #[error("it left a request half sent for connections.max.half.sent.ms")]
+    HalfSent,
+    #[error("it left a reply unread for connections.max.unread.ms")]
+    Unread,
     #[error("it gave a request's size as {0} bytes, which cannot hold a header")]
     Size(i32),
     #[error("it announced a request of {size_bytes} bytes, and {limit} allows {limit_bytes}")]
@@ -43,8 +56,21 @@ impl Close {
     pub const TOO_LARGE: &str = "too_large";
     pub const MALFORMED: &str = "malformed";
     /// The values of the `reason` label that every protocol has.
-    const LABELS: [&str; 8] =
-        ["client", "network", "idle", "stopping", "too_many_connections", Self::TOO_LARGE, Self::MALFORMED, "stalled"];
+    const LABELS: [&str; 13] = [
+        "client",
+        "network",
+        "idle",
+        "stopping",
+        "too_many_connections",
+        "tls",
+        "sign_in",
+        "revoked",
+        "half_sent",
+        "unread",
+        Self::TOO_LARGE,
+        Self::MALFORMED,
+        "stalled",
+    ];
 
     fn label(&self) -> &'static str {
         match self {
@@ -53,6 +79,11 @@ impl Close {
             Self::Idle { .. } => "idle",
             Self::Stopping => "stopping",
             Self::TooManyConnections { .. } => "too_many_connections",
+            Self::Handshake(_) => "tls",
+            Self::SignIn(_) | Self::SignInTimeout => "sign_in",
+            Self::Revoked(_) => "revoked",
+            Self::HalfSent => "half_sent",
+            Self::Unread => "unread",
             Self::TooLarge { .. } => Self::TOO_LARGE,
             Self::Size(_) => Self::MALFORMED,
             Self::Stalled { .. } => "stalled",

@@ -5,18 +5,27 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use firn_auth::Principal;
 use firn_io::{Signal, Stream};
 use futures_lite::future::or;
 
 use crate::address::{Address, Advertised};
 use crate::close::Close;
+use crate::deadlines::Wait;
 use crate::memory::{Memory, Purpose, Transfer};
 use crate::port::Port;
+use crate::transport::Transport;
 
 pub struct Peer {
+    /// On its shard. Later connections have higher ones.
+    pub(crate) id: u64,
     pub(crate) port: Rc<Port>,
     pub memory: Rc<Memory>,
-    pub stream: Stream,
+    pub stream: Transport,
+    pub(crate) principal: RefCell<Principal>,
+    pub(crate) stranger_rounds: Cell<u32>,
+    pub(crate) half_sent: Wait,
+    pub(crate) unread: Wait,
     local_address: SocketAddr,
     /// By [`Purpose`].
     pub(crate) held_bytes: [Cell<usize>; Purpose::ALL.len()],
@@ -39,9 +48,14 @@ impl Peer {
         let (held_bytes, receiving, sending, reason) = Default::default();
         let (is_cut, is_parked, is_backlogged, interrupted, quiet_rounds) = Default::default();
         Ok(Self {
+            id: port.shard.new_peer_id(),
             memory: port.memory().clone(),
             port,
-            stream,
+            stream: Transport::new(stream),
+            principal: RefCell::new(Principal::NOBODY),
+            stranger_rounds: Cell::new(0),
+            half_sent: Wait::default(),
+            unread: Wait::default(),
             local_address,
             held_bytes,
             receiving,
@@ -56,12 +70,14 @@ impl Peer {
         })
     }
 
-    /// Where clients are told to find this node. Unless it is set, that is the listening address, or under a wildcard
-    /// the one that this client reached. The connection's own address is both.
+    /// Where clients are told to find this node. Unless it is set, that is where this client found it: at the
+    /// connection's own address, or with TLS under a name that the certificate bears.
     pub fn advertised_address<S>(&self, advertised: &Advertised<S>) -> Address {
-        let own =
-            || Address { host: self.local_address.ip().to_canonical().to_string(), port: self.local_address.port() };
-        advertised.address().cloned().unwrap_or_else(own)
+        advertised.address().cloned().unwrap_or_else(|| {
+            let (ip, port) = (self.local_address.ip().to_canonical(), self.local_address.port());
+            let name = self.port.tls.as_ref().and_then(|acceptor| self.stream.certified_host(acceptor, ip));
+            Address { host: name.unwrap_or_else(|| ip.to_string()), port }
+        })
     }
 
     /// Nothing more is read. The requests that have arrived are still carried out and answered.

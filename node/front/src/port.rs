@@ -4,12 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use firn_auth::AuthMeters;
 use firn_engine::Engine;
 use firn_io::{Accepted, Signal, spawn, timeout};
 use firn_metrics::{Counter, Gauge, Registry};
+use firn_tls::Acceptor;
 
 use crate::close::{Close, CloseLog};
-use crate::memory::Memory;
+use crate::memory::{Memory, SCRATCH_BYTES};
 use crate::peer::Peer;
 use crate::protocol::Protocol;
 use crate::server::Service;
@@ -18,6 +20,7 @@ use crate::shard::Shard;
 pub struct Port {
     pub(crate) shard: Rc<Shard>,
     pub(crate) meters: Meters,
+    pub(crate) tls: Option<Acceptor>,
     open: Cell<usize>,
     peer_left: Signal,
     is_stopped: Cell<bool>,
@@ -27,6 +30,7 @@ pub struct Port {
 pub(crate) struct Meters {
     connections: Gauge,
     pub memory_waits: Counter,
+    pub auth: AuthMeters,
     closes: CloseLog,
 }
 
@@ -35,15 +39,16 @@ impl Meters {
         Self {
             connections: registry.gauge(protocol.connections.name, protocol.connections.help, &[]),
             memory_waits: registry.counter(protocol.memory_waits.name, protocol.memory_waits.help, &[]),
+            auth: AuthMeters::new(registry, protocol.label),
             closes: CloseLog::new(protocol, registry),
         }
     }
 }
 
 impl Port {
-    pub(crate) fn new(shard: Rc<Shard>, meters: Meters) -> Self {
+    pub(crate) fn new(shard: Rc<Shard>, meters: Meters, tls: Option<Acceptor>) -> Self {
         let (open, peer_left, is_stopped, stopped) = Default::default();
-        Self { shard, meters, open, peer_left, is_stopped, stopped }
+        Self { shard, meters, tls, open, peer_left, is_stopped, stopped }
     }
 
     pub fn engine(&self) -> &Rc<Engine> {
@@ -69,18 +74,21 @@ impl Port {
             Ok(peer) => Rc::new(peer),
             Err(error) => return self.meters.closes.count(&Close::Network(error)),
         };
-        let Some(id) = self.shard.enter(&peer) else {
-            let limit = self.memory().max_connections;
-            return self.meters.closes.write(peer.stream.peer_address(), &Close::TooManyConnections { limit });
+        let seat = match self.shard.enter(&peer) {
+            Ok(seat) => seat,
+            Err(reason) => return self.meters.closes.write(peer.stream.peer_address(), &reason),
         };
         let (this, service) = (self.clone(), service.clone());
         self.open.update(|open| open + 1);
         self.meters.connections.add(1);
         spawn(async move {
-            service.serve(&peer).await;
-            peer.discard_input();
+            match peer.greet().await {
+                Ok(()) => service.serve(&peer).await,
+                Err(reason) => peer.end_input(reason),
+            }
+            peer.stream.prepare_to_close(&mut this.shard.scratch.borrow_mut(), SCRATCH_BYTES);
             this.meters.closes.write(peer.stream.peer_address(), &peer.take_reason().unwrap_or(Close::Client));
-            this.shard.leave(id);
+            drop(seat);
             this.open.update(|open| open - 1);
             this.meters.connections.add(-1);
             this.peer_left.notify();

@@ -14,6 +14,8 @@ const SIZE_BYTES: usize = 4;
 const HEAD_BYTES: usize = 1 << 10;
 /// A request's entry in the backlog and its reference count.
 const OVERHEAD_BYTES: usize = 128;
+/// What all of a client's requests may take before it has signed in.
+const STRANGER_BYTES: usize = 8 << 10;
 
 /// A request's bytes, without their size.
 pub struct Received {
@@ -36,6 +38,8 @@ pub struct Receiver<'a> {
     limits: FrameLimits,
     head: Vec<u8>,
     expects_bulk: bool,
+    /// What is left of [`STRANGER_BYTES`].
+    stranger_bytes: usize,
 }
 
 /// What a read through the scratch buffer left over.
@@ -50,14 +54,18 @@ enum Rest {
 
 impl<'a> Receiver<'a> {
     pub fn new(peer: &'a Rc<Peer>, limits: FrameLimits) -> Self {
-        Self { peer, limits, head: Vec::new(), expects_bulk: false }
+        Self { peer, limits, head: Vec::new(), expects_bulk: false, stranger_bytes: STRANGER_BYTES }
     }
 
     /// Reads once, and on to the end of a large frame that this starts. Gives `push` each frame as it is whole, which
     /// may be none. Nothing more can be read once this has failed or was dropped half way.
     pub async fn receive_some(&mut self, mut push: impl FnMut(Received)) -> Result<(), Close> {
         let peer = self.peer;
-        peer.stream.readable().await?;
+        if self.head.is_empty() {
+            peer.stream.readable().await?;
+        } else {
+            peer.half_sent.during(peer.stream.readable()).await?;
+        }
 
         // Bulk data should not pass through the scratch buffer.
         let limit_bytes = if !self.expects_bulk && peer.memory.may_read_ahead() { SCRATCH_BYTES } else { HEAD_BYTES };
@@ -73,7 +81,8 @@ impl<'a> Receiver<'a> {
             }
         };
         self.expects_bulk = size_bytes >= SCRATCH_BYTES / 2;
-        let bytes = self.read_rest(buffer, size_bytes).await?;
+        let bytes = peer.half_sent.during(self.read_rest(buffer, size_bytes)).await?;
+        self.count_whole(size_bytes);
         push(Received { bytes, charge });
         Ok(())
     }
@@ -96,6 +105,7 @@ impl<'a> Receiver<'a> {
             let size_bytes = self.check_size(i32::from_be_bytes(*size))?;
             if let Some((request, after)) = start.split_at_checked(size_bytes) {
                 let charge = Charge::overdraw(peer, Purpose::SmallRequests, size_bytes + OVERHEAD_BYTES);
+                self.count_whole(size_bytes);
                 push(Received { bytes: Bytes::copy_from_slice(request), charge });
                 (rest, self.expects_bulk) = (after, size_bytes >= SCRATCH_BYTES / 2);
             } else if rest.len() < HEAD_BYTES {
@@ -110,11 +120,17 @@ impl<'a> Receiver<'a> {
         Ok(Rest::Head(rest.to_vec()))
     }
 
+    fn count_whole(&mut self, size_bytes: usize) {
+        self.stranger_bytes = self.stranger_bytes.saturating_sub(size_bytes + OVERHEAD_BYTES);
+        self.peer.half_sent.reset();
+    }
+
     fn check_size(&self, size: i32) -> Result<usize, Close> {
         let Some(size_bytes) = usize::try_from(size).ok().filter(|bytes| *bytes >= self.limits.min_bytes) else {
             return Err(Close::Size(size));
         };
         let limits = [
+            ("the limit before sign-in", if self.peer.is_stranger() { self.stranger_bytes } else { usize::MAX }),
             (self.limits.setting, self.limits.max_bytes),
             ("--memory", self.peer.memory.pool(Purpose::LargeRequests).capacity_bytes()),
         ];
@@ -128,29 +144,16 @@ impl<'a> Receiver<'a> {
         let peer = self.peer;
         peer.receiving.begin(size_bytes);
         while let missing_bytes @ 1.. = size_bytes - buffer.len() {
-            match peer.stream.read(&mut buffer, missing_bytes).await? {
-                0 => return Err(Close::Client),
-                read_bytes => peer.receiving.advance(read_bytes),
+            peer.stream.readable().await?;
+            match peer.stream.try_read(&mut buffer, missing_bytes)? {
+                Some(0) => return Err(Close::Client),
+                read_bytes => peer.receiving.advance(read_bytes.unwrap_or(0)),
             }
             peer.note_input();
             yield_if_needed().await;
         }
         peer.receiving.end();
         Ok(buffer.freeze())
-    }
-}
-
-impl Peer {
-    /// Closing a socket with unread input resets it, which would drop replies that the kernel has yet to send.
-    pub(crate) fn discard_input(&self) {
-        const MAX_READS: usize = 16;
-        let mut scratch = self.port.shard.scratch.borrow_mut();
-        for _ in 0..MAX_READS {
-            scratch.clear();
-            if !matches!(self.stream.try_read(&mut scratch, SCRATCH_BYTES), Ok(Some(SCRATCH_BYTES))) {
-                break;
-            }
-        }
     }
 }
 

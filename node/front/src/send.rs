@@ -21,7 +21,8 @@ impl Peer {
     /// Sends `pieces`, which hold `size_bytes`, and empties the queue unless it fails.
     pub async fn send(&self, pieces: &mut VecDeque<Bytes>, size_bytes: usize) -> io::Result<()> {
         self.sending.begin(size_bytes);
-        let outcome = self.write(pieces).await;
+        let outcome = self.unread.during(self.write(pieces)).await;
+        self.unread.reset();
         self.sending.end();
         outcome
     }
@@ -40,6 +41,7 @@ impl Peer {
                 continue;
             };
             self.sending.advance(written_bytes);
+            self.unread.reset();
             self.note_traffic();
             while let Some(piece) = pieces.pop_front_if(|piece| piece.len() <= written_bytes) {
                 written_bytes -= piece.len();
@@ -49,6 +51,6 @@ impl Peer {
                 yield_if_needed().await;
             }
         }
-        Ok(())
+        self.stream.flush().await
     }
 }

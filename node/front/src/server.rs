@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use firn_io::{Accepted, Listener, Mailbox, Reply, ShardId, mailbox, sleep, spawn, yield_if_needed};
 use firn_metrics::Registry;
+use firn_tls::Acceptor;
 use futures_channel::oneshot;
 use futures_lite::future::{block_on, or};
 
@@ -42,15 +43,16 @@ struct Door {
 pub fn serve<S: Service>(
     shards: &Shards,
     listener: Listener,
+    tls: Option<Acceptor>,
     registry: &Registry,
     starts: impl IntoIterator<Item = impl FnOnce(&Rc<Port>) -> Rc<S> + Send + 'static>,
 ) -> Server {
     let mut doors = Vec::new();
     for (shard, start) in shards.mailboxes.iter().zip(starts) {
-        let ((door, inbox), meters) = (mailbox(), Meters::new(&S::PROTOCOL, registry));
+        let ((door, inbox), meters, tls) = (mailbox(), Meters::new(&S::PROTOCOL, registry), tls.clone());
         doors.push(door);
         shard.send(move |shard| {
-            let port = Rc::new(Port::new(shard.clone(), meters));
+            let port = Rc::new(Port::new(shard.clone(), meters, tls));
             let (service, own_port) = (start(&port), port.clone());
             let admit = Box::new(move |accepted| own_port.admit(accepted, &service));
             spawn(inbox.serve(Rc::new(Door { port, admit })));

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use firn_catalog::Catalog;
 use firn_io::Moment;
+use firn_metrics::{Counted, Limit};
 
 use crate::context::Context;
 use crate::error::GroupError;
@@ -13,9 +15,16 @@ use crate::metrics::Metrics;
 use crate::service::Options;
 use crate::stored::{self, Write};
 
+/// After a warning, so that clients cannot flood the log.
+const SILENCE: Duration = Duration::from_secs(10);
+const QUOTED_ID_CHARS: usize = 100;
+
 pub struct Coordinator {
     pub(crate) context: Context,
     pub(crate) groups: BTreeMap<Rc<str>, Group>,
+    /// Over all shards.
+    pub(crate) group_limit: Limit,
+    silent_until: Moment,
     /// No later than anything is due in each group. A renewed session leaves its timer as it was.
     timers: BTreeSet<(Moment, Rc<str>)>,
     next_expiry: Moment,
@@ -24,7 +33,14 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    pub(crate) fn new(options: &Options, limit_bytes: usize, catalog: Rc<Catalog>, now: Moment, wall_ms: i64) -> Self {
+    pub(crate) fn new(
+        options: &Options,
+        group_limit: Limit,
+        limit_bytes: usize,
+        catalog: Rc<Catalog>,
+        now: Moment,
+        wall_ms: i64,
+    ) -> Self {
         let context = Context {
             settings: options.settings.clone(),
             metrics: Metrics::new(&options.metrics),
@@ -41,13 +57,22 @@ impl Coordinator {
             is_touched: false,
         };
         let next_expiry = now + options.settings.retention_check.duration();
-        Self { context, groups: BTreeMap::new(), timers: BTreeSet::new(), next_expiry, writes: Vec::new() }
+        Self {
+            context,
+            groups: BTreeMap::new(),
+            group_limit,
+            silent_until: now,
+            timers: BTreeSet::new(),
+            next_expiry,
+            writes: Vec::new(),
+        }
     }
 
-    /// Takes in a table's groups, however much memory they need. Every session starts afresh.
+    /// Takes in a table's groups, whatever their number and their memory. Every session starts afresh.
     pub(crate) fn load(&mut self, records: &firn_engine::Records) -> Result<(), String> {
         for (id, group) in stored::load(records, &self.context)? {
-            self.add(&id, group);
+            let counted = self.group_limit.overdraw();
+            self.add(&id, group, counted);
             self.change(&id, |group, context| {
                 drop_deleted_topics(group, context);
                 if let Protocol::Consumer(consumer) = &mut group.protocol {
@@ -120,8 +145,19 @@ impl Coordinator {
         self.groups.keys().cloned().collect()
     }
 
-    fn add(&mut self, id: &str, group: Group) {
-        self.groups.insert(id.into(), group);
+    /// Warns of a refusal, as most replies can carry no more than a code.
+    fn count_new(&mut self, id: &str) -> Result<Counted, GroupError> {
+        let counted = self.group_limit.try_take();
+        if counted.is_none() && self.silent_until <= self.context.now {
+            self.silent_until = self.context.now + SILENCE;
+            let quoted: String = id.chars().take(QUOTED_ID_CHARS).collect();
+            tracing::warn!("refused the new group {quoted:?}: {}", GroupError::TooManyGroups);
+        }
+        counted.ok_or(GroupError::TooManyGroups)
+    }
+
+    fn add(&mut self, id: &str, group: Group, counted: Counted) {
+        self.groups.insert(id.into(), Group { _counted: Some(counted), ..group });
         self.context.metrics.groups.add(1);
     }
 
@@ -173,8 +209,9 @@ impl Coordinator {
     ) -> Result<T, GroupError> {
         let is_new = !self.groups.contains_key(id);
         if is_new {
+            let counted = self.count_new(id)?;
             self.context.claim(group_bytes(id))?;
-            self.add(id, Group::default());
+            self.add(id, Group::default(), counted);
         }
         let outcome = self.change(id, change).expect("the group exists");
         if is_new && self.groups[id].is_unused() {

@@ -47,6 +47,8 @@ pub enum GroupError {
     MetadataTooLarge,
     #[error("the memory for groups is used up: delete groups, or raise --memory")]
     OutOfMemory,
+    #[error("the node has as many groups as max.groups allows: delete some, or raise it")]
+    TooManyGroups,
     #[error("the disk is full")]
     DiskFull,
 }

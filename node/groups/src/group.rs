@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use firn_io::Moment;
+use firn_metrics::Counted;
 
 use crate::classic::{CONSUMER_TYPE, Classic, Phase};
 use crate::consumer::Consumer;
@@ -23,6 +24,8 @@ pub struct Group {
     /// When its last member left.
     pub(crate) emptied_ms: i64,
     pub(crate) booked: Booked,
+    /// Its part of `max.groups`, once a coordinator has it.
+    pub(crate) _counted: Option<Counted>,
 }
 
 /// What the coordinator's totals and timers hold for a group.

@@ -10,7 +10,7 @@ use firn_io::{
     Class, Mailbox, Moment, ShardId, Signal, Stopped, mailbox, now, sleep_until, spawn, spawn_in, wall_ms,
     yield_if_needed,
 };
-use firn_metrics::Registry;
+use firn_metrics::{Limit, Registry};
 use futures_lite::future::{or, pending};
 
 use crate::coordinator::Coordinator;
@@ -23,6 +23,13 @@ pub struct Options {
     pub settings: GroupSettings,
     pub metrics: Registry,
     pub embedded: Embedded,
+}
+
+impl Options {
+    /// Once for the node.
+    pub(crate) fn declare_limit(&self) -> Limit {
+        self.metrics.limit("max.groups", self.settings.max_groups)
+    }
 }
 
 /// A node's groups, from any thread.
@@ -49,9 +56,12 @@ impl Groups {
     /// Loads every group of a node that has started.
     pub async fn start(handle: &Handle, options: Options) -> Result<Self, StartError> {
         let (hosts, inboxes): (Vec<_>, Vec<_>) = handle.shards().map(|_| mailbox()).unzip();
+        let limit = options.declare_limit();
         let start = |(shard, inbox): (_, firn_io::Inbox<Host>)| {
-            let options = options.clone();
-            handle.call(shard, async move |engine| Host::start(engine, &options).map(|host| spawn(inbox.serve(host))))
+            let (options, limit) = (options.clone(), limit.clone());
+            handle.call(shard, async move |engine| {
+                Host::start(engine, &options, limit).map(|host| spawn(inbox.serve(host)))
+            })
         };
         for started in handle.shards().zip(inboxes).map(start).collect::<Vec<_>>() {
             started.await??;
@@ -90,9 +100,9 @@ impl Groups {
 }
 
 impl Host {
-    fn start(engine: Rc<Engine>, options: &Options) -> Result<Rc<Self>, StartError> {
+    fn start(engine: Rc<Engine>, options: &Options, limit: Limit) -> Result<Rc<Self>, StartError> {
         let mut coordinator =
-            Coordinator::new(options, engine.budget().group_bytes, engine.catalog(), now(), wall_ms());
+            Coordinator::new(options, limit, engine.budget().group_bytes, engine.catalog(), now(), wall_ms());
         for slot in (0..SLOTS).filter(|slot| engine.handle().table_owner(groups_table(*slot)) == engine.shard()) {
             let records = engine.open_table(groups_table(slot), groups_object(slot));
             let unreadable = |reason| StartError::Unreadable { what: "the consumer groups".into(), reason };

@@ -5,6 +5,9 @@ use crate::consumer::Assignor;
 firn_settings::settings! {
     /// Consumer groups and their offsets.
     pub struct GroupSettings {
+        /// The most groups that the node holds, empty ones included. A small `--memory` lowers the limit.
+        #[setting(key = "max.groups", default = "100000", range = "1..")]
+        pub max_groups: usize,
         /// How long an empty classic group waits for more members before its first rebalance.
         #[setting(key = "group.initial.rebalance.delay.ms", default = "3s", range = "0..=1h")]
         pub initial_delay: Millis,

@@ -14,10 +14,10 @@ pub fn yet_to_read(
     lookup: &dyn Fn(Table, &[u8]) -> Records,
     partition: PartitionId,
     offsets: &Range<Offset>,
-) -> Vec<String> {
+) -> Vec<(String, u64)> {
     let prefix = [&b"o"[..], &partition.topic.0, &partition.index.to_be_bytes()].concat();
     let is_behind = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset < offsets.end.0);
     let records = (0..SLOTS).flat_map(|slot| lookup(groups_table(slot), &prefix));
-    let behind = records.filter(|(_, value)| committed_offset(value).is_some_and(is_behind));
-    behind.map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned()).collect()
+    let behind = records.filter_map(|(key, value)| Some((key, committed_offset(&value).filter(|it| is_behind(*it))?)));
+    behind.map(|(key, offset)| (String::from_utf8_lossy(&key[prefix.len()..]).into_owned(), offset as u64)).collect()
 }

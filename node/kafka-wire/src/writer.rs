@@ -22,6 +22,12 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Bytes with their size in front and no header, as SASL's messages are after version 0 of its handshake.
+    pub fn bare(bytes: &[u8]) -> Self {
+        let whole = Bytes::from([&(bytes.len() as u32).to_be_bytes(), bytes].concat());
+        Self { size_bytes: whole.len(), pieces: SmallVec::from_iter([whole]) }
+    }
+
     pub fn pieces(&self) -> &[Bytes] {
         &self.pieces
     }

@@ -1,12 +1,13 @@
 //! What an API's handler is given.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use firn_engine::Engine;
-use firn_front::{Address, Charge, Peer, Purpose, Received};
+use firn_front::{Access, Address, Charge, Peer, Purpose, Received};
 use firn_kafka_wire::ByteString;
 
+use crate::apis::Sasl;
 use crate::front::Front;
 use crate::settings::KafkaSettings;
 
@@ -19,11 +20,13 @@ pub(crate) struct Caller {
     pub peer: Rc<Peer>,
     /// The request that is being started has its place in the order, and lets the next one start.
     pub is_queued: Cell<bool>,
+    pub sasl: RefCell<Sasl>,
 }
 
 /// One request in progress.
 pub(crate) struct Call {
     pub caller: Rc<Caller>,
+    pub access: Access,
     pub version: i16,
     /// The size of the allocation that the request's strings and bytes point into.
     pub request_bytes: usize,

@@ -1,5 +1,6 @@
 //! Why a request ends its connection.
 
+use firn_auth::Refused;
 use firn_io::Stopped;
 use firn_kafka_wire::{ApiKey, DecodeError, EncodeError, ErrorCode};
 
@@ -7,6 +8,8 @@ use firn_kafka_wire::{ApiKey, DecodeError, EncodeError, ErrorCode};
 pub(crate) enum Close {
     #[error(transparent)]
     Stopping(#[from] Stopped),
+    #[error(transparent)]
+    SignIn(#[from] Refused),
     #[error("it asked for a reply of about {0} bytes, which is more than --memory allows")]
     ReplyTooLarge(usize),
     #[error("its request cannot be decoded: {0}")]
@@ -29,6 +32,7 @@ impl From<Close> for firn_front::Close {
         let [unsupported, unacknowledged, unencodable] = Close::LABELS;
         let label = match close {
             Close::Stopping(_) => return Self::Stopping,
+            Close::SignIn(refused) => return Self::SignIn(refused),
             Close::ReplyTooLarge(_) | Close::Undecodable(DecodeError::OverBudget { .. }) => Self::TOO_LARGE,
             Close::Undecodable(_) => Self::MALFORMED,
             Close::Unsupported { .. } => unsupported,

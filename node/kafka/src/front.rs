@@ -43,10 +43,11 @@ impl Front {
 }
 
 impl Service for Front {
-    const PROTOCOL: Protocol = firn_front::protocol!("Kafka", "firn_kafka", &Close::LABELS);
+    const PROTOCOL: Protocol = firn_front::protocol!("Kafka", "kafka", &Close::LABELS);
 
     async fn serve(self: Rc<Self>, peer: &Rc<Peer>) {
-        connection::run(&Rc::new(Caller { front: self, peer: peer.clone(), is_queued: false.into() })).await;
+        let (is_queued, sasl) = Default::default();
+        connection::run(&Rc::new(Caller { front: self, peer: peer.clone(), is_queued, sasl })).await;
     }
 }
 

@@ -10,6 +10,7 @@ use firn_io::{Listener, Mailbox, mailbox, spawn};
 use firn_kafka_wire::ApiKey;
 use firn_metrics::Registry;
 use firn_settings::Shown;
+use firn_tls::Acceptor;
 
 use crate::apis::APIS;
 use crate::front::Front;
@@ -19,6 +20,7 @@ use crate::settings::KafkaSettings;
 #[derive(Clone)]
 pub struct Options {
     pub settings: KafkaSettings,
+    pub tls: Option<Acceptor>,
     pub groups: Groups,
     /// Every setting of the node, for clients that ask.
     pub described: Arc<[Shown]>,
@@ -41,5 +43,5 @@ pub fn serve(shards: &Shards, listener: Listener, options: Options) -> Server {
             front
         }
     });
-    firn_front::serve(shards, listener, &options.metrics, starts)
+    firn_front::serve(shards, listener, options.tls.clone(), &options.metrics, starts)
 }

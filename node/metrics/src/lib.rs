@@ -5,12 +5,14 @@
 
 mod gauge_set;
 mod latency;
+mod limit;
 mod number;
 mod registry;
 mod scrape;
 
 pub use gauge_set::{GaugeSet, Series};
 pub use latency::Latency;
+pub use limit::{Counted, Limit};
 pub use number::{Counter, Gauge};
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 pub use registry::{Family, Kind, Labels, Registry};

@@ -49,4 +49,8 @@ impl Gauge {
     pub fn get(&self) -> i64 {
         self.0.0.load(Relaxed)
     }
+
+    pub(crate) fn cell(&self) -> &AtomicI64 {
+        &self.0.0
+    }
 }

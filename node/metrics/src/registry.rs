@@ -13,6 +13,8 @@ pub type Labels = Vec<(&'static str, &'static str)>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Counter,
+    /// A counter of milliseconds that is exported in seconds.
+    Time,
     Gauge,
     MaxGauge,
     Latency,
@@ -22,7 +24,7 @@ pub enum Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
-            Self::Counter => "counter",
+            Self::Counter | Self::Time => "counter",
             Self::Gauge | Self::MaxGauge => "gauge",
             Self::Latency => "histogram",
         })
@@ -69,6 +71,11 @@ impl Registry {
     pub fn counter(&self, name: &'static str, help: &'static str, labels: &[(&'static str, &'static str)]) -> Counter {
         assert!(name.ends_with("_total"), "the name of counter {name} must end in _total");
         self.declare(name, Kind::Counter, help, labels, |cells| &mut cells.counters)
+    }
+
+    /// A counter that is given milliseconds and is exported in seconds. Its name ends in `_seconds_total`.
+    pub fn time(&self, name: &'static str, help: &'static str, labels: &[(&'static str, &'static str)]) -> Counter {
+        self.declare(name, Kind::Time, help, labels, |cells| &mut cells.counters)
     }
 
     /// A gauge that is exported as the sum of its cells.

@@ -27,7 +27,7 @@ struct Scrape(Declarations);
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         self.0.iter().try_for_each(|(name, declared)| match declared.kind {
-            Kind::Counter => encode_counter(&mut encoder, name, declared),
+            Kind::Counter | Kind::Time => encode_counter(&mut encoder, name, declared),
             Kind::Gauge => encode_gauge(&mut encoder, name, declared, i64::saturating_add),
             Kind::MaxGauge => encode_gauge(&mut encoder, name, declared, i64::max),
             Kind::Latency => encode_latency(&mut encoder, name, declared),
@@ -41,7 +41,11 @@ fn encode_counter(encoder: &mut DescriptorEncoder, name: &str, declared: &Declar
     let mut family = encoder.encode_descriptor(stem, declared.help, None, MetricType::Counter)?;
     declared.series.iter().try_for_each(|(labels, cells)| {
         let total = cells.counters.iter().map(Counter::get).fold(0, u64::wrapping_add);
-        family.encode_family(labels)?.encode_counter::<NoLabelSet, _, u64>(&total, None)
+        let mut series = family.encode_family(labels)?;
+        match declared.kind {
+            Kind::Time => series.encode_counter::<NoLabelSet, _, u64>(&(total as f64 / 1000.0), None),
+            _ => series.encode_counter::<NoLabelSet, _, u64>(&total, None),
+        }
     })
 }
 

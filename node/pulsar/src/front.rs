@@ -38,7 +38,7 @@ impl Front {
 }
 
 impl Service for Front {
-    const PROTOCOL: Protocol = firn_front::protocol!("Pulsar", "firn_pulsar", &[UNSUPPORTED]);
+    const PROTOCOL: Protocol = firn_front::protocol!("Pulsar", "pulsar", &[UNSUPPORTED]);
 
     async fn serve(self: Rc<Self>, peer: &Rc<Peer>) {
         connection::run(self, peer.clone()).await;

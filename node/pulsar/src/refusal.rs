@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use firn_auth::Denied;
 use firn_catalog::{QuotaPolicy, SchemaError, TopicError};
 use firn_engine::SchemaRefusal;
 use firn_front::Close;
@@ -58,6 +59,12 @@ impl From<Stopped> for Refusal {
     }
 }
 
+impl From<Denied> for Refusal {
+    fn from(denied: Denied) -> Self {
+        Self::new(ServerError::Authorization, denied)
+    }
+}
+
 impl From<TopicError> for Refusal {
     fn from(error: TopicError) -> Self {
         let code = match error {
@@ -104,7 +111,9 @@ impl From<Error> for Refusal {
             Error::Terminated => ServerError::TopicTerminated,
             Error::OverQuota(QuotaPolicy::Hold) => ServerError::ProducerBlockedQuotaExceededError,
             Error::OverQuota(_) => ServerError::ProducerBlockedQuotaExceededException,
-            Error::SubscriptionExists | Error::Invalid(_) | Error::OutOfMemory => ServerError::NotAllowed,
+            Error::SubscriptionExists | Error::Invalid(_) | Error::OutOfMemory | Error::AtLimit { .. } => {
+                ServerError::NotAllowed
+            }
             Error::Storage(_) => ServerError::Persistence,
             Error::Detached | Error::Stopping => ServerError::ServiceNotReady,
         };

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Change, NewTopic, OFFSETS_TOPIC, Topic, TopicError, TopicPath};
 use firn_engine::Engine;
+use firn_front::Access;
 use firn_pulsar_wire::ServerError;
 use firn_records::PartitionId;
 
@@ -18,8 +20,8 @@ pub(crate) struct Target {
     pub partition: PartitionId,
 }
 
-/// Refuses a name that no topic can have, or whose namespace is missing.
-pub(crate) fn parse(catalog: &Catalog, name: &str) -> Result<TopicPath, Refusal> {
+/// Refuses a name that no topic can have, on which the user may not take the action, or whose namespace is missing.
+pub(crate) fn parse(catalog: &Catalog, (access, action): (&Access, Action), name: &str) -> Result<TopicPath, Refusal> {
     let path = TopicPath::parse(name)?;
     if name.starts_with(COORDINATORS) {
         return Err(Refusal::not_allowed(NO_TRANSACTIONS));
@@ -28,6 +30,7 @@ pub(crate) fn parse(catalog: &Catalog, name: &str) -> Result<TopicPath, Refusal>
     if whole.as_ref().unwrap_or(&path).name()? == OFFSETS_TOPIC {
         return Err(Refusal::not_allowed(format!("{OFFSETS_TOPIC} is internal to Kafka's consumer groups")));
     }
+    access.check_path(action, catalog, &path)?;
     match catalog.namespace(&path.namespace_name()) {
         Some(_) => Ok(path),
         None => Err(TopicError::UnknownNamespace(path.namespace_name()).into()),
@@ -39,9 +42,15 @@ pub(crate) fn not_found(path: &TopicPath) -> Refusal {
 }
 
 /// The refusal, unless a client that asks for this missing topic may have it created.
-pub(crate) fn check_creatable(catalog: &Catalog, path: &TopicPath, is_wanted: bool) -> Result<(), Refusal> {
+pub(crate) fn check_creatable(
+    catalog: &Catalog,
+    access: &Access,
+    path: &TopicPath,
+    is_wanted: bool,
+) -> Result<(), Refusal> {
     let may_create = is_wanted && catalog.settings.auto_create && path.split_partition().is_none();
-    if may_create { Ok(()) } else { Err(not_found(path)) }
+    let may_write = || path.name().is_ok_and(|name| access.principal.may(Action::Write, Resource::Topic(&name)));
+    if may_create && may_write() { Ok(()) } else { Err(not_found(path)) }
 }
 
 /// Succeeds also if somebody else was first.
@@ -55,10 +64,15 @@ pub(crate) async fn create(engine: &Engine, path: &TopicPath, partitions: u32) -
 
 /// A missing topic gets one partition, as that is all that its client will use. The bare name of a partitioned topic
 /// means its first partition.
-pub(crate) async fn find_or_create(engine: &Engine, name: &str, may_create: bool) -> Result<Target, Refusal> {
-    let path = parse(&engine.catalog(), name)?;
+pub(crate) async fn find_or_create(
+    engine: &Engine,
+    (access, action): (&Access, Action),
+    name: &str,
+    may_create: bool,
+) -> Result<Target, Refusal> {
+    let path = parse(&engine.catalog(), (access, action), name)?;
     if engine.catalog().locate(&path).is_none() {
-        check_creatable(&engine.catalog(), &path, may_create)?;
+        check_creatable(&engine.catalog(), access, &path, may_create)?;
         create(engine, &path, 1).await?;
     }
     let catalog = engine.catalog();

@@ -9,18 +9,20 @@ mod text;
 use std::path::PathBuf;
 
 use firn_admin::check::{Check, CheckRequest, Counts};
+use firn_credentials::CredentialFlags;
 use firn_settings::Millis;
 use serde_json::json;
 
+use crate::admin_flags::connect;
 use crate::config::ConfigFlags;
 use crate::failure::Failure;
 use crate::report::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 nothing is wrong, 1 findings, 2 wrong usage or something could not be checked.")]
-#[command(group = clap::ArgGroup::new("subject").args(["data_dir", "remote", "admin"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("subject").args(["data_dir", "remote", "admin", "config"]).required(true).multiple(true))]
 pub struct CheckFlags {
-    /// The data directory of a stopped node
+    /// The data directory of a stopped node [default: with --config and no --remote, its data.dir]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// The bucket. Without --data-dir it is checked alone, even while its node runs [default: as for `firn serve`]
@@ -64,6 +66,8 @@ pub struct CheckFlags {
     json: bool,
     #[command(flatten)]
     config: ConfigFlags,
+    #[command(flatten)]
+    credentials: CredentialFlags,
 }
 
 pub fn check(flags: CheckFlags) -> Result<(), Failure> {
@@ -71,8 +75,8 @@ pub fn check(flags: CheckFlags) -> Result<(), Failure> {
         return repair::repair(&flags);
     }
     let check = match &flags.admin {
-        Some(admin) if flags.last => running::last(admin)?,
-        Some(admin) => running::check(admin, &flags.request())?,
+        Some(admin) if flags.last => running::last(&connect(admin, &flags.credentials)?)?,
+        Some(admin) => running::check(&connect(admin, &flags.credentials)?, &flags.request())?,
         None => offline::check(&flags)?,
     };
     print(&text::describe(&check), flags.json.then(|| json!(check)))?;

@@ -53,7 +53,8 @@ impl Target {
     pub fn of(flags: &CheckFlags) -> Result<Self, Failure> {
         let offline = Offline::load(&flags.config)?;
         let scope = flags.request().scope(offline.config.node.check.grace.duration()).map_err(Failure::cannot_run)?;
-        let data_dir = flags.data_dir.as_deref().map(absolute).transpose()?;
+        let usual = flags.remote.is_none().then(|| Path::new(&offline.config.place.data_dir));
+        let data_dir = flags.data_dir.as_deref().or(usual).map(absolute).transpose()?;
         if data_dir.is_none() && !scope.has_tier(Tier::Remote) {
             return Err(Failure::cannot_run("a bucket has no local tier: give --data-dir or --admin"));
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use firn_admin::Client;
 use firn_admin::repair::{REPAIR, Repair, RepairRequest, Step};
 use firn_check::{BucketOnly, CheckError, Consent, Stopped, repair_bucket};
 use firn_engine::{
@@ -15,7 +16,8 @@ use serde_json::json;
 
 use super::offline::{Target, keep_stopped};
 use super::text::{self, counted, offsets, readers, title};
-use super::{CheckFlags, progress, running};
+use super::{CheckFlags, progress};
+use crate::admin_flags::connect;
 use crate::failure::Failure;
 use crate::report::{print, table};
 use crate::resources::Allowance;
@@ -27,10 +29,11 @@ const MEMORY_BYTES: u64 = 2 << 30;
 
 pub fn repair(flags: &CheckFlags) -> Result<(), Failure> {
     let request = RepairRequest { scope: flags.request(), yes: flags.yes, accept_loss: flags.accept_loss };
+    let client = flags.admin.as_ref().map(|admin| connect(admin, &flags.credentials)).transpose()?;
     let spinner = ProgressBar::new_spinner().with_message("checking").with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(progress::INTERVAL);
-    let repair = match &flags.admin {
-        Some(admin) => on_running_node(admin, &request, &spinner),
+    let repair = match &client {
+        Some(client) => on_running_node(client, &request, &spinner),
         None => offline(Target::of(flags)?, request.consent()),
     };
     spinner.finish_and_clear();
@@ -97,8 +100,7 @@ async fn on_bucket(target: &Target, disk: &Disk, consent: Consent) -> Ended {
 }
 
 /// The node makes the repair, and goes on with it if this command is interrupted.
-fn on_running_node(admin: &str, request: &RepairRequest, spinner: &ProgressBar) -> Result<Repair, Failure> {
-    let client = running::connect(admin)?;
+fn on_running_node(client: &Client, request: &RepairRequest, spinner: &ProgressBar) -> Result<Repair, Failure> {
     let mut repair: Repair = client.post(REPAIR, request).map_err(Failure::cannot_run)?;
     let (number, mut pause) = (repair.number, Duration::from_millis(5));
     while !repair.done {

@@ -8,13 +8,9 @@ use firn_admin::check::{CHECK, Check, CheckRequest};
 use super::progress::{self, Progress};
 use crate::failure::Failure;
 
-pub fn connect(admin: &str) -> Result<Client, Failure> {
-    Client::new(admin).map_err(|reason| Failure::cannot_run(format!("--admin: {reason}")))
-}
-
 /// A refusal says nothing about the data, so its status is never that of a finding.
-pub fn check(admin: &str, request: &CheckRequest) -> Result<Check, Failure> {
-    let (client, progress) = (connect(admin)?, Progress::new());
+pub fn check(client: &Client, request: &CheckRequest) -> Result<Check, Failure> {
+    let progress = Progress::new();
     let mut check: Check = client.post(CHECK, request).map_err(Failure::cannot_run)?;
     let mut pause = Duration::from_millis(5);
     while !check.done {
@@ -26,6 +22,6 @@ pub fn check(admin: &str, request: &CheckRequest) -> Result<Check, Failure> {
     Ok(check)
 }
 
-pub fn last(admin: &str) -> Result<Check, Failure> {
-    connect(admin)?.get(CHECK).map_err(Failure::cannot_run)
+pub fn last(client: &Client) -> Result<Check, Failure> {
+    client.get(CHECK).map_err(Failure::cannot_run)
 }

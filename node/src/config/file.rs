@@ -7,7 +7,7 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::Config;
+use super::{Config, Origin};
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
@@ -42,7 +42,7 @@ fn apply_text(text: &str, config: &mut Config) -> Result<(), String> {
     let mut positions = HashMap::new();
     for Entry { position, key, value } in entries {
         let text = as_text(value).ok_or_else(|| format!("{key} must be a number, a boolean or a string"));
-        let outcome = text.and_then(|text| config.set(&key, &text)).and_then(|setting| {
+        let outcome = text.and_then(|text| config.set(&key, &text, Origin::File)).and_then(|setting| {
             let earlier = positions.insert(setting, position);
             earlier.map_or(Ok(()), |earlier| Err(format!("{key} repeats the setting on line {}", line(earlier))))
         });
@@ -86,8 +86,8 @@ mod tests {
     #[test]
     fn dotted_quoted_and_nested_keys_mean_the_same() {
         let mut expected = Config::default();
-        expected.set("segment.bytes", "2MiB").unwrap();
-        expected.set("remote.storage.enable", "true").unwrap();
+        expected.set("segment.bytes", "2MiB", Origin::File).unwrap();
+        expected.set("remote.storage.enable", "true", Origin::File).unwrap();
         for text in [
             "segment.bytes = \"2MiB\"\nremote.storage.enable = true",
             "\"log.segment.bytes\" = 2_097_152\nremote = { storage.enable = 'true' }",

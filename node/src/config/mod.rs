@@ -1,43 +1,69 @@
-//! Every crate's settings, gathered from `--config` and `--set`.
+//! Every crate's settings, gathered from the file, the environment and the flags. A later one overrides an earlier.
 
+mod command;
 mod file;
+mod place;
 mod pulsar_names;
+mod variables;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use firn_admin::AdminSettings;
+use firn_auth::AuthSettings;
 use firn_catalog::TieringOrigin;
 use firn_engine::NodeSettings;
+use firn_front::ClientLimits;
 use firn_groups::GroupSettings;
 use firn_kafka::KafkaSettings;
 use firn_pulsar::PulsarSettings;
 use firn_settings::{Declaration, SettingError, Settings, Shown, nearest};
-use firn_store::StoreSettings;
+use firn_store::{Location, StoreSettings};
+use firn_subscriptions::SubscriptionSettings;
+use firn_tls::TlsSettings;
 
+pub use self::command::{ConfigCommandFlags, config};
+pub use self::place::{LogFormat, PlaceSettings};
 use self::pulsar_names::{BucketSettings, SEGMENT_AGE, SEGMENT_SIZE, TIERING};
+use self::variables::CONFIG_VARIABLE;
+pub use self::variables::Variables;
 use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct ConfigFlags {
-    /// A TOML file of settings
+    /// A TOML file of settings [default: FIRN_CONFIG]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// One setting, which overrides the file; may be repeated
+    /// One setting, which overrides the file and the variables; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    File,
+    Variable,
+    Flag,
 }
 
 /// The settings of a node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
+    pub(crate) place: PlaceSettings,
+    pub(crate) auth: AuthSettings,
+    pub(crate) tls: TlsSettings,
+    pub(crate) limits: ClientLimits,
+    pub(crate) admin: AdminSettings,
     pub(crate) node: NodeSettings,
     pub(crate) kafka: KafkaSettings,
     pub(crate) groups: GroupSettings,
     pub(crate) pulsar: PulsarSettings,
+    pub(crate) subscriptions: SubscriptionSettings,
     pub(crate) store: StoreSettings,
     pub(crate) bucket: BucketSettings,
     /// The settings that were given under Pulsar's names.
     renamed: BTreeSet<&'static str>,
+    origins: BTreeMap<&'static str, Origin>,
 }
 
 /// [`Settings`], in a form that fits in one list.
@@ -65,21 +91,34 @@ impl Config {
     /// The one list of groups. Flags, files and the reference page all follow from it.
     fn groups(&mut self) -> Vec<(&'static str, &mut dyn Group)> {
         let Self {
+            place,
+            auth,
+            tls,
+            limits,
+            admin,
             node: NodeSettings { engine, check, catalog, topic_defaults, inert, log, tier },
             kafka,
             groups,
             pulsar,
+            subscriptions,
             store,
             bucket,
             renamed: _,
+            origins: _,
         } = self;
         vec![
+            ("Where the node runs", place),
+            ("Sign-in", auth),
+            ("TLS", tls),
+            ("Limits on clients", limits),
             ("Topic defaults", topic_defaults),
             ("Accepted without effect", inert),
             ("Topic creation and deletion", catalog),
             ("Kafka listener", kafka),
             ("Consumer groups", groups),
             ("Pulsar listener", pulsar),
+            ("Subscriptions and producers", subscriptions),
+            ("Admin listener", admin),
             ("Engine", engine),
             ("Scheduled checks", check),
             ("Journal and disk", log),
@@ -99,21 +138,54 @@ impl Config {
         self.clone().groups().into_iter().flat_map(|(_, group)| group.show()).collect()
     }
 
-    pub(crate) fn load(flags: &ConfigFlags) -> Result<Self, Failure> {
+    /// Every key that is accepted.
+    fn names() -> Vec<&'static str> {
+        let declared = Self::declarations().into_iter().flat_map(|(_, declared)| declared);
+        let own = declared.flat_map(|declaration| [Some(declaration.key), declaration.alias]).flatten();
+        own.chain(pulsar_names::NAMES.map(|(name, _)| name)).collect()
+    }
+
+    /// `named` has the flags that stand for settings: each one's name, its setting and its value, if it was given.
+    pub(crate) fn load(
+        flags: &ConfigFlags,
+        variables: &Variables,
+        named: &[(&str, &str, Option<String>)],
+    ) -> Result<Self, Failure> {
         let mut config = Self::default();
-        if let Some(path) = &flags.config {
-            file::apply(path, &mut config).map_err(Failure::cannot_run)?;
+        if let Some(path) = flags.config.clone().or_else(|| variables.get(CONFIG_VARIABLE).map(PathBuf::from)) {
+            file::apply(&path, &mut config).map_err(Failure::cannot_run)?;
         }
+        variables.apply(&mut config).map_err(Failure::cannot_run)?;
         for pair in &flags.set {
             let halves = pair.split_once('=').ok_or_else(|| format!("expected KEY=VALUE, not {pair:?}"));
-            let outcome = halves.and_then(|(key, text)| config.set(key.trim(), text));
+            let outcome = halves.and_then(|(key, text)| config.set(key.trim(), text, Origin::Flag));
             outcome.map_err(|reason| Failure::cannot_run(format!("--set: {reason}")))?;
         }
+        for (flag, key, text) in named {
+            let outcome = text.as_ref().map(|text| config.set(key, text, Origin::Flag)).transpose();
+            outcome.map_err(|reason| Failure::cannot_run(format!("{flag}: {reason}")))?;
+        }
         config.tier_for_thresholds();
-        let outcome = config.node.topic_defaults.check_as_defaults();
-        outcome.map_err(|error| Failure::cannot_run(format!("the topic defaults contradict each other: {error}")))?;
-        config.groups.check().map_err(Failure::cannot_run)?;
+        config.check().map_err(Failure::cannot_run)?;
         Ok(config)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let outcome = self.node.topic_defaults.check_as_defaults();
+        outcome.map_err(|error| format!("the topic defaults contradict each other: {error}"))?;
+        self.groups.check().map_err(|error| error.to_string())?;
+        self.tls.check()?;
+        if self.place.data_dir.is_empty() {
+            return Err("--data-dir and data.dir cannot be empty".to_owned());
+        }
+        // Before anything can show a URL that has a password in it.
+        self.locate_remote(None).map(drop)
+    }
+
+    /// The bucket that `flag` or the settings name, if any.
+    pub(crate) fn locate_remote(&self, flag: Option<&str>) -> Result<Option<Location>, String> {
+        let url = flag.or(Some(self.place.remote.as_str()).filter(|_| self.origins.contains_key("remote.url")));
+        self.bucket.location(url.map(str::parse).transpose().map_err(|error| format!("--remote: {error}"))?)
     }
 
     /// Under Pulsar's name, a threshold for each segment also asks for tiering.
@@ -126,23 +198,23 @@ impl Config {
     }
 
     /// Returns the setting's own key, which differs from `key` if that is another name for it.
-    pub(crate) fn set(&mut self, key: &str, text: &str) -> Result<&'static str, String> {
+    fn set(&mut self, key: &str, text: &str, origin: Origin) -> Result<&'static str, String> {
         if let Some(&(_, own)) = pulsar_names::NAMES.iter().find(|(name, _)| *name == key) {
             self.renamed.insert(own);
-            let outcome = pulsar_names::translate(own, text).and_then(|text| self.set(own, text));
+            let outcome = pulsar_names::translate(own, text).and_then(|text| self.set(own, text, origin));
             return outcome.map_err(|reason| format!("{key}: {reason}"));
         }
         if key == TIERING {
             self.node.topic_defaults.tiering_origin = TieringOrigin::Stated;
         }
-        let mut names = Vec::from(pulsar_names::NAMES.map(|(name, _)| Some(name)));
         for (_, group) in self.groups() {
             if let Some(declaration) = group.declared().iter().find(|declaration| declaration.matches(key)) {
-                return group.assign(key, text).map(|_| declaration.key).map_err(|error| error.to_string());
+                group.assign(key, text).map_err(|error| error.to_string())?;
+                self.origins.insert(declaration.key, origin);
+                return Ok(declaration.key);
             }
-            names.extend(group.declared().iter().flat_map(|declaration| [Some(declaration.key), declaration.alias]));
         }
-        Err(match nearest(key, names.into_iter().flatten()) {
+        Err(match nearest(key, Self::names()) {
             Some(near) => format!("there is no setting {key:?}: did you mean {near}?"),
             None => format!("there is no setting {key:?}: docs/configuration.md lists them all"),
         })
@@ -155,13 +227,12 @@ mod tests {
 
     fn load(pairs: &[&str]) -> Result<Config, String> {
         let flags = ConfigFlags { config: None, set: pairs.iter().map(|&pair| pair.to_owned()).collect() };
-        Config::load(&flags).map_err(|failure| failure.sentence)
+        Config::load(&flags, &Variables::default(), &[]).map_err(|failure| failure.sentence)
     }
 
     #[test]
     fn no_name_hides_another_in_a_flag_or_as_a_toml_table() {
-        let declarations = Config::declarations().into_iter().flat_map(|(_, declared)| declared);
-        let names: Vec<&str> = declarations.flat_map(|each| [Some(each.key), each.alias]).flatten().collect();
+        let names = Config::names();
         for name in &names {
             let clashes = names.iter().filter(|other| *other == name || other.starts_with(&format!("{name}.")));
             assert_eq!(clashes.count(), 1, "{name}");

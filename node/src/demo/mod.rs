@@ -15,7 +15,7 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tracing::Level;
 
-use crate::config::{Config, ConfigFlags};
+use crate::config::{Config, ConfigFlags, LogFormat, PlaceSettings, Variables};
 use crate::failure::Failure;
 use crate::process;
 use crate::resources::{Allowance, ResourceFlags, Resources};
@@ -53,8 +53,14 @@ pub fn demo(flags: DemoFlags) -> Result<(), Failure> {
     process::watch_signals(&[SIGINT, SIGTERM, SIGHUP], move |signal| {
         let _ = interrupt.send(Err(Failure { status: 128 + signal as u8, sentence: "interrupted".to_owned() }));
     })?;
-    process::start_log(Level::WARN);
-    let mut config = Config::load(&flags.config)?;
+    process::start_log(Level::WARN, LogFormat::Text);
+    // The variables may be those of a real node.
+    let mut config = Config::load(&flags.config, &Variables::default(), &[])?;
+    let place = &mut config.place;
+    if *place != PlaceSettings::default() || config.auth != Default::default() || config.tls != Default::default() {
+        return Err(Failure::cannot_run("the demo takes no setting for sign-in, for TLS or for where the node runs"));
+    }
+    [place.kafka_listen, place.pulsar_listen, place.admin_listen] = [ANY_PORT; 3].map(str::to_owned);
     // The rows that read from the disk need their segments to stay there, however full others have made it.
     let threshold = &mut config.node.engine.eviction_threshold;
     if *threshold == EngineSettings::default().eviction_threshold {
@@ -75,9 +81,6 @@ pub fn demo(flags: DemoFlags) -> Result<(), Failure> {
         data_dir: directory.path().join("data"),
         remote: bucket.url("demo").parse().map_err(Failure::cannot_run)?,
         s3: Some(access(&bucket)),
-        kafka_listen: ANY_PORT.to_owned(),
-        pulsar_listen: ANY_PORT.to_owned(),
-        admin_listen: ANY_PORT.to_owned(),
         resources,
         config,
         on_prefix_lost: Arc::new(move |error| drop(fail.send(Err(Failure::failed(error))))),

@@ -8,17 +8,13 @@ use firn_catalog::{TopicError, TopicPath};
 use firn_settings::Millis;
 use serde_json::{Value, json};
 
+use crate::admin_flags::AdminFlags;
 use crate::failure::Failure;
-use crate::report::print;
 
 #[derive(clap::Args)]
 pub struct SubscriptionFlags {
-    /// The node's admin port
-    #[arg(long, global = true, value_name = "URL", default_value = "http://127.0.0.1:8080")]
-    admin: String,
-    /// Print JSON
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    admin: AdminFlags,
     #[command(subcommand)]
     action: Action,
 }
@@ -108,7 +104,7 @@ fn message_id(text: &str) -> Result<MessageId, &'static str> {
 }
 
 pub fn subscription(flags: SubscriptionFlags) -> Result<(), Failure> {
-    let client = Client::new(&flags.admin).map_err(|reason| Failure::cannot_run(format!("--admin: {reason}")))?;
+    let client = flags.admin.connect()?;
     let described = |subscription: &Subscription| {
         let stats = subscription.stats(&client)?;
         Ok::<_, Failure>((tables::description(&subscription.name, &stats), json!(stats)))
@@ -130,5 +126,5 @@ pub fn subscription(flags: SubscriptionFlags) -> Result<(), Failure> {
             (format!("Deleted {name:?} of {topic}\n"), json!({"topic": topic, "subscription": name}))
         }
     };
-    print(&text, flags.json.then_some(json))
+    flags.admin.print(&text, json)
 }

@@ -9,19 +9,15 @@ use firn_admin::{Client, ClientError};
 use firn_settings::Millis;
 use serde_json::json;
 
+use crate::admin_flags::AdminFlags;
 use crate::failure::Failure;
-use crate::report::print;
 
 const OFFLOAD_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct TopicFlags {
-    /// The node's admin port
-    #[arg(long, global = true, value_name = "URL", default_value = "http://127.0.0.1:8080")]
-    admin: String,
-    /// Print JSON
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    admin: AdminFlags,
     #[command(subcommand)]
     action: Action,
 }
@@ -96,17 +92,8 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }
 
-impl From<ClientError> for Failure {
-    fn from(error: ClientError) -> Self {
-        match error {
-            ClientError::Unreachable(_) => Failure::cannot_run(error),
-            ClientError::Refused(_) => Failure::failed(error),
-        }
-    }
-}
-
 pub fn topic(flags: TopicFlags) -> Result<(), Failure> {
-    let client = Client::new(&flags.admin).map_err(|reason| Failure::cannot_run(format!("--admin: {reason}")))?;
+    let client = flags.admin.connect()?;
     let changed = |verb: &str, topic: Topic| (format!("{verb} {}\n", tables::summary(&topic)), json!(topic));
     let (text, json) = match flags.action {
         Action::Create { topic: Name { name }, partitions, set } => changed(
@@ -141,7 +128,7 @@ pub fn topic(flags: TopicFlags) -> Result<(), Failure> {
             (tables::partitions(&partitions).to_string(), json!(partitions))
         }
     };
-    print(&text, flags.json.then_some(json))
+    flags.admin.print(&text, json)
 }
 
 fn partitions(client: &Client, topic: &Name) -> Result<Vec<Partition>, ClientError> {

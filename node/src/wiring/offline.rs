@@ -9,8 +9,8 @@ use firn_metrics::Registry;
 use firn_store::{Location, Store};
 use firn_tier::Keys;
 
-use super::key_ring;
-use crate::config::{Config, ConfigFlags};
+use super::secrets::open_key_ring;
+use crate::config::{Config, ConfigFlags, Variables};
 use crate::failure::Failure;
 use crate::process::no_thread;
 
@@ -29,8 +29,8 @@ pub struct Offline {
 
 impl Offline {
     pub fn load(flags: &ConfigFlags) -> Result<Self, Failure> {
-        let config = Config::load(flags)?;
-        let keys = key_ring::open(&config.node.tier)?.map(|file| file.keys().clone());
+        let config = Config::load(flags, &Variables::of_process(), &[])?;
+        let keys = open_key_ring(&config.node.tier)?.map(|file| file.keys().clone());
         Ok(Self { config, keys, metrics: Registry::default() })
     }
 
@@ -69,9 +69,7 @@ pub fn absolute(data_dir: &Path) -> Result<PathBuf, Failure> {
 /// The bucket that `--remote` or the settings name, or else the one in the absolute `data_dir`.
 pub fn locate_bucket(config: &Config, remote: Option<&str>, data_dir: Option<&Path>) -> Result<Location, Failure> {
     // Not parsed by clap, whose error would repeat a password in the URL.
-    let remote = remote.map(str::parse).transpose();
-    let remote = remote.map_err(|error| Failure::cannot_run(format!("--remote: {error}")))?;
-    let named = config.bucket.location(remote).map_err(Failure::cannot_run)?;
+    let named = config.locate_remote(remote).map_err(Failure::cannot_run)?;
     let location = named.or_else(|| Some(Location::Directory(data_dir?.join("remote"))));
     location.ok_or_else(|| Failure::cannot_run("no bucket is named: give --remote"))
 }

@@ -33,6 +33,8 @@ pub enum Error {
     Invalid(String),
     #[error("the memory for subscriptions, consumers and producers is used up: remove some, or raise --memory")]
     OutOfMemory,
+    #[error("the node has reached {setting}, which is {max}: remove some, or raise it")]
+    AtLimit { setting: &'static str, max: usize },
     /// Worth trying again: the disk is full, or records cannot be read now.
     #[error("{0}")]
     Storage(String),

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use firn_engine::{Engine, Handle, StartError};
 use firn_io::{Class, Inbox, Lease, Mailbox, Permits, Reply, ShardId, Signal, mailbox, spawn, spawn_in};
-use firn_metrics::Registry;
+use firn_metrics::{Counted, Limit, Registry};
 use firn_records::PartitionId;
 use rustc_hash::FxHashMap;
 
 use crate::dispatcher::Seat;
 use crate::error::Error;
 use crate::partition::Partition;
+use crate::settings::SubscriptionSettings;
 use crate::subscription::Subscription;
 use crate::upkeep::Metrics;
 
@@ -51,6 +52,9 @@ pub(crate) struct Host {
     pub consumers: RefCell<FxHashMap<Seat, Rc<Subscription>>>,
     pub producers: RefCell<FxHashMap<Seat, Rc<Partition>>>,
     next_seat: Cell<u64>,
+    /// These two are over all shards.
+    pub subscription_limit: Limit,
+    pub producer_limit: Limit,
     /// Subscriptions, consumers and producers. More are refused.
     pub members: Permits,
     /// Cursors and dispatchers. They are never refused: when this is overdrawn, less is dealt.
@@ -68,11 +72,21 @@ pub(crate) struct Host {
 
 impl Subscriptions {
     /// Loads every subscription of a node that has started. Until then nothing that one may need expires.
-    pub async fn start(handle: &Handle, metrics: &Registry) -> Result<Self, StartError> {
+    pub async fn start(
+        handle: &Handle,
+        settings: &SubscriptionSettings,
+        metrics: &Registry,
+    ) -> Result<Self, StartError> {
         let (hosts, inboxes): (Vec<_>, Vec<_>) = handle.shards().map(|_| mailbox()).unzip();
+        let limits = (
+            metrics.limit("max.subscriptions", settings.max_subscriptions),
+            metrics.limit("max.producers", settings.max_producers),
+        );
         let start = |(shard, inbox): (_, Inbox<Host>)| {
-            let metrics = Metrics::new(metrics);
-            handle.call(shard, async move |engine| Host::start(engine, metrics).map(|host| spawn(inbox.serve(host))))
+            let (metrics, limits) = (Metrics::new(metrics), limits.clone());
+            handle.call(shard, async move |engine| {
+                Host::start(engine, metrics, limits).map(|host| spawn(inbox.serve(host)))
+            })
         };
         for started in handle.shards().zip(inboxes).map(start).collect::<Vec<_>>() {
             started.await??;
@@ -132,7 +146,11 @@ impl Subscriptions {
 }
 
 impl Host {
-    fn start(engine: Rc<Engine>, metrics: Metrics) -> Result<Rc<Self>, StartError> {
+    fn start(
+        engine: Rc<Engine>,
+        metrics: Metrics,
+        (subscription_limit, producer_limit): (Limit, Limit),
+    ) -> Result<Rc<Self>, StartError> {
         let eighth_bytes = engine.budget().subscription_bytes / 8;
         let [members, books, windows] = [2, 3, 3].map(|eighths| Permits::new(eighths * eighth_bytes));
         let (partitions, consumers, producers, next_seat, unsent_bytes, sent, added) = Default::default();
@@ -143,6 +161,8 @@ impl Host {
             consumers,
             producers,
             next_seat,
+            subscription_limit,
+            producer_limit,
             members,
             books,
             windows,
@@ -186,6 +206,10 @@ impl Host {
         let lease = self.members.try_acquire(member_bytes(name, properties) + more_bytes);
         lease.ok_or(Error::OutOfMemory).inspect_err(|_| self.metrics.refusals.increment())
     }
+}
+
+pub(crate) fn count_new(limit: &Limit) -> Result<Counted, Error> {
+    limit.try_take().ok_or(Error::AtLimit { setting: limit.setting, max: limit.max })
 }
 
 fn properties_bytes(properties: &Properties) -> usize {

@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use firn_engine::Own;
 use firn_format::FormatError;
+use firn_metrics::Counted;
 use firn_records::Offset;
 
 use crate::cursor::Cursor;
 use crate::error::Error;
-use crate::host::{Host, Properties, member_bytes};
+use crate::host::{Host, Properties, count_new, member_bytes};
 use crate::locate::Target;
 use crate::meter::Meter;
 use crate::producers::Producers;
@@ -43,7 +44,8 @@ impl Partition {
         partition.producers.borrow_mut().epoch = loaded.producer_epoch;
         for (name, (cursor, properties)) in loaded.subscriptions {
             let lease = host.members.overdraw(member_bytes(&name, &properties));
-            partition.insert(Subscription::new(&partition, &name, true, cursor, properties, lease));
+            let counted = host.subscription_limit.overdraw();
+            partition.insert(Subscription::new(&partition, &name, true, cursor, properties, lease), counted);
         }
         partition.hold();
         Ok(partition)
@@ -99,16 +101,18 @@ impl Partition {
         if is_durable && self.host.engine.is_disk_full() {
             return Err(Error::Storage("the disk is full; subscriptions can be made once there is room".into()));
         }
+        let counted = count_new(&self.host.subscription_limit)?;
         self.write(is_durable.then(|| stored::properties(name, &properties)));
         let subscription = Subscription::new(self, name, is_durable, Cursor::at(offset), properties, lease);
         acked.into_iter().for_each(|range| _ = subscription.dispatcher.borrow_mut().acknowledge(range));
-        self.insert(subscription.clone());
+        self.insert(subscription.clone(), counted);
         subscription.save();
         self.host.added.notify();
         Ok(subscription)
     }
 
-    fn insert(&self, subscription: Rc<Subscription>) {
+    fn insert(&self, subscription: Rc<Subscription>, counted: Counted) {
+        subscription.part_of_limit.set(Some(counted));
         if subscription.is_durable {
             self.floors.borrow_mut().insert((subscription.saved_floor.get(), subscription.name.clone()));
         }
@@ -121,6 +125,7 @@ impl Partition {
             return;
         }
         subscription.close_consumers();
+        subscription.part_of_limit.set(None);
         self.subscriptions.borrow_mut().remove(&subscription.name);
         self.floors.borrow_mut().remove(&(subscription.saved_floor.get(), subscription.name.clone()));
         // The engine drops all records of a deleted topic at once.

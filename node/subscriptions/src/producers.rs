@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use firn_io::Lease;
+use firn_metrics::Counted;
 
 use crate::dispatcher::Seat;
 use crate::error::Error;
@@ -57,6 +58,7 @@ pub(crate) struct Producer {
     /// An append has failed and will be sent again, so no later one may get in before it.
     pub failure: Option<Error>,
     pub _lease: Lease,
+    pub _counted: Counted,
 }
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use firn_records::{Batch, PartitionId};
 
 use crate::dispatcher::Seat;
 use crate::error::Error;
-use crate::host::Subscriptions;
+use crate::host::{Subscriptions, count_new};
 use crate::locate::MessageId;
 use crate::meter::Meter;
 use crate::partition::Partition;
@@ -76,9 +76,13 @@ impl Partition {
         }
         let decision = self.producers.borrow().decide(&asked)?;
         let (host, profile) = (&self.host, &asked.profile);
+        // One that takes another's place adds nothing to the count.
+        let is_replacement = decision.as_ref().is_some_and(|(displaced, _)| !displaced.is_empty());
+        let _counted = if is_replacement { host.producer_limit.overdraw() } else { count_new(&host.producer_limit)? };
         let (_lease, seat) =
             (host.admit(&profile.name, &profile.metadata, profile.client_version.len())?, host.new_seat());
-        let producer = Producer { asked, connected_ms: wall_ms(), intake: Meter::default(), failure: None, _lease };
+        let producer =
+            Producer { asked, connected_ms: wall_ms(), intake: Meter::default(), failure: None, _lease, _counted };
         host.producers.borrow_mut().insert(seat, self.clone());
         host.metrics.producers.add(1);
         let Some((displaced, reason)) = decision else {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use firn_engine::Ledger;
 use firn_io::{Lease, Moment, Signal, now, sleep, spawn, wall_ms};
+use firn_metrics::Counted;
 
 use crate::acknowledging::Errand;
 use crate::consuming::ConsumerEvent;
@@ -60,6 +61,8 @@ pub(crate) struct Subscription {
     /// Its pump has last dealt within a share.
     pub is_rationed: Cell<bool>,
     pub is_removed: Cell<bool>,
+    /// Its part of `max.subscriptions`. It is given back at its removal, which tasks that hold it may outlast.
+    pub part_of_limit: Cell<Option<Counted>>,
     is_save_due: Cell<bool>,
     pub saved_floor: Cell<u64>,
     /// What consumers have asked for that takes a read. The first is under way.
@@ -99,6 +102,7 @@ impl Subscription {
             is_pumping: Cell::default(),
             is_rationed: Cell::default(),
             is_removed: Cell::default(),
+            part_of_limit: Cell::default(),
             is_save_due: Cell::default(),
             errands: RefCell::default(),
             ledger: RefCell::default(),

@@ -51,6 +51,7 @@ class Node:
         self.bucket = None  # One of those in buckets.py, if `remote_url` names it.
         self.extra = []  # Further flags for firn, or KEY=VALUE settings for a peer.
         self.env = {"AWS_EC2_METADATA_DISABLED": "true"}
+        self.trusted = True  # Or the file of the authority that signed its certificate.
         self.process = None
         self.remote.mkdir(parents=True, exist_ok=True)
 
@@ -87,7 +88,7 @@ class Node:
             return listening(self.port)
         route = "/ready" if self.kind == "firn" else "/admin/v2/persistent/public/default"
         try:
-            return requests.get(self.admin + route, timeout=5).ok
+            return requests.get(self.admin + route, timeout=5, verify=self.trusted).ok
         except requests.RequestException:
             return False
 

@@ -15,7 +15,7 @@ const PARTITIONS: usize = 2;
 
 fn alter(node: &Node, settings: Value) {
     let body = json!({ "settings": settings }).to_string();
-    let head = "PATCH /api/v1/topics/events HTTP/1.1\r\nHost: firn\r\nContent-Type: application/json";
+    let head = "PATCH /api/v1/topics/events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json";
     let (status, reply) = http(&node.admin, &format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
     assert_eq!(status, 200, "{reply}");
 }

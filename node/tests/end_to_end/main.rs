@@ -3,6 +3,8 @@
 mod admin;
 mod bucket_faults;
 mod check;
+mod client_limits;
+mod config;
 mod crashes;
 mod demo;
 mod disk_space;
@@ -16,5 +18,7 @@ mod reference;
 mod refusals;
 mod repair;
 mod rig;
+mod security;
+mod status;
 mod tiers;
 mod topics;

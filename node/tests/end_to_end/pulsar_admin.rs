@@ -77,3 +77,16 @@ fn reads_that_wait_for_the_bucket_do_not_hold_up_other_routes() {
         assert_eq!(&status, b"HTTP/1.1 200");
     }
 }
+
+#[test]
+fn a_subscription_beyond_the_limit_is_refused_with_the_setting_until_one_is_deleted() {
+    let home = Home::new();
+    let node = home.start_with(&["max.subscriptions=1"]);
+    change(&node, "PUT", "", "");
+    change(&node, "PUT", "/subscription/pool", "");
+    let request = format!("PUT {TOPIC}/subscription/other HTTP/1.1\r\nContent-Length: 0\r\n\r\n");
+    let (status, body) = http(&node.admin, &request);
+    assert!(status == 412 && body.contains("max.subscriptions"), "{status}: {body}");
+    change(&node, "DELETE", "/subscription/pool", "");
+    change(&node, "PUT", "/subscription/other", "");
+}

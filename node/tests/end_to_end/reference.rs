@@ -118,7 +118,9 @@ fn metrics(page: &str) -> String {
             for (label, value) in
                 labels.split(',').filter_map(|pair| pair.split_once('=')).filter(|(label, _)| *label != "le")
             {
-                family.labels.entry(label).or_default().insert(value.trim_matches('"'));
+                // How many shards there are depends on the machine.
+                let value = if label == "shard" { "its number, from 0" } else { value.trim_matches('"') };
+                family.labels.entry(label).or_default().insert(value);
             }
         }
     }

@@ -1,7 +1,6 @@
 //! One request to a Pulsar route, and its ways to the shards.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::str::FromStr;
 
@@ -13,15 +12,17 @@ use hyper::{Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 
+use crate::link::Link;
 use crate::reply::{Outcome, Refusal};
 use crate::services::Services;
+use crate::sign_in::Caller;
 
 pub(crate) struct Call {
     pub method: Method,
     pub uri: Uri,
     pub body: Bytes,
-    /// Where the client reached the admin port.
-    pub local_address: SocketAddr,
+    pub caller: Caller,
+    pub link: Link,
     pub services: Services,
 }
 

@@ -1,7 +1,5 @@
 //! The one cluster, its one broker, and lookups, which all lead to it.
 
-use std::net::SocketAddr;
-
 use firn_catalog::{CLUSTER, TopicPath};
 use hyper::StatusCode;
 use serde_json::json;
@@ -17,7 +15,11 @@ pub(super) const BUNDLE: [&str; 2] = ["0x00000000", "0xffffffff"];
 pub(super) fn clusters(call: &Call, rest: &[&str]) -> Outcome<Response> {
     match (call.method.as_str(), rest) {
         ("GET", []) => ok(&[CLUSTER]),
-        ("GET", [CLUSTER]) => ok(&json!({"serviceUrl": http_url(call), "brokerServiceUrl": pulsar_url(call)})),
+        ("GET", [CLUSTER]) => {
+            let http = if call.link.is_encrypted { "serviceUrlTls" } else { "serviceUrl" };
+            let pulsar = if call.services.is_pulsar_encrypted { "brokerServiceUrlTls" } else { "brokerServiceUrl" };
+            ok(&json!({http: http_url(call), pulsar: pulsar_url(call)}))
+        }
         ("GET", [other]) => Err(not_found(format!("there is no cluster {other:?}: this one is {CLUSTER}"))),
         _ => Err(unsupported("other clusters, or geo-replication")),
     }
@@ -43,7 +45,14 @@ pub(super) async fn look_up(call: &Call, path: TopicPath, rest: &[&str]) -> Outc
     match (call.method.as_str(), rest) {
         ("GET", []) => {
             let url = pulsar_url(call);
-            ok(&json!({"brokerUrl": url, "nativeUrl": url, "brokerUrlSsl": "", "httpUrl": http_url(call)}))
+            let mut found = json!({"brokerUrl": url, "nativeUrl": url, "brokerUrlSsl": "", "httpUrl": http_url(call)});
+            if call.services.is_pulsar_encrypted {
+                found["brokerUrlTls"] = url.into();
+            }
+            if call.link.is_encrypted {
+                found["httpUrlTls"] = http_url(call).into();
+            }
+            ok(&found)
         }
         ("GET", ["bundle"]) => bare(&BUNDLE.join("_")),
         _ => call.unserved(),
@@ -61,23 +70,23 @@ pub(super) fn check_only_ours(clusters: &[String]) -> Outcome<()> {
 }
 
 pub(super) fn broker_id(call: &Call) -> String {
-    SocketAddr::new(call.local_address.ip().to_canonical(), call.local_address.port()).to_string()
+    call.link.address_of(call.link.local_address.port())
 }
 
 fn http_url(call: &Call) -> String {
-    format!("http://{}", broker_id(call))
+    format!("{}://{}", if call.link.is_encrypted { "https" } else { "http" }, broker_id(call))
 }
 
 fn pulsar_url(call: &Call) -> String {
     let address = match &call.services.pulsar {
         PulsarAddress::Advertised { host, port } if host.contains(':') => format!("[{host}]:{port}"),
         PulsarAddress::Advertised { host, port } => format!("{host}:{port}"),
-        PulsarAddress::Bound(bound) if bound.ip().is_unspecified() => {
-            SocketAddr::new(call.local_address.ip().to_canonical(), bound.port()).to_string()
+        PulsarAddress::Bound(bound) if bound.ip().is_unspecified() || bound.ip() == call.link.local_address.ip() => {
+            call.link.address_of(bound.port())
         }
         PulsarAddress::Bound(bound) => bound.to_string(),
     };
-    format!("pulsar://{address}")
+    format!("{}://{address}", if call.services.is_pulsar_encrypted { "pulsar+ssl" } else { "pulsar" })
 }
 
 /// Clients compare such a body as it is, without quotes or a line's end.

@@ -14,6 +14,7 @@ mod messages;
 mod namespaces;
 mod offload;
 mod offload_policies;
+mod permissions;
 mod policies;
 mod schema_policies;
 mod schemas;
@@ -60,7 +61,9 @@ pub(crate) fn may_wait_for_bucket(call: &Call) -> bool {
 
 pub(crate) async fn answer(call: &Call) -> Outcome<Response> {
     let segments = call.segments()?;
-    match &Vec::from_iter(segments.iter().map(String::as_str))[..] {
+    let segments = Vec::from_iter(segments.iter().map(String::as_str));
+    permissions::judge(call, &segments).await?;
+    match &segments[..] {
         ["admin", "v2", "clusters", rest @ ..] => cluster::clusters(call, rest),
         ["admin", "v2", "brokers", rest @ ..] => cluster::brokers(call, rest).await,
         ["admin", "v2", "tenants", rest @ ..] => tenants::route(call, rest).await,

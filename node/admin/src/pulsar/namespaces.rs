@@ -14,7 +14,7 @@ use super::{closing, subscriptions, topics};
 use crate::reply::{Outcome, Refusal, Response, no_content, ok};
 use crate::services::Bucket;
 
-/// What a lone broker without authorization makes no use of either.
+/// A lone node has no use for these, and its grants are those of `firn user`.
 const INERT_FIELDS: [&str; 3] = ["auth_policies", "bundles", "persistence"];
 
 pub(super) async fn route(call: &Call, name: String, rest: &[&str]) -> Outcome<Response> {

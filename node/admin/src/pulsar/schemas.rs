@@ -49,13 +49,17 @@ pub(super) async fn route(call: &Call, path: TopicPath, rest: &[&str]) -> Outcom
     }
 }
 
-/// The route has no domain, so it means the non-persistent topic only if that is the one that exists.
 fn locate(catalog: &Catalog, path: TopicPath) -> Outcome<(String, Arc<SchemaHistory>)> {
     namespaces::require(catalog, &path.namespace_name())?;
-    let found = catalog.locate(&path).or_else(|| catalog.locate(&TopicPath { is_persistent: false, ..path.clone() }));
-    let name = found.map_or_else(|| path.name().map_err(unmet), |(topic, _)| Ok(topic.name.clone()))?;
+    let name = subject(catalog, &path)?;
     let history = catalog.schemas(&name).clone();
     Ok((name, history))
+}
+
+/// The route has no domain, so it means the non-persistent topic only if that is the one that exists.
+pub(super) fn subject(catalog: &Catalog, path: &TopicPath) -> Outcome<String> {
+    let found = catalog.locate(path).or_else(|| catalog.locate(&TopicPath { is_persistent: false, ..path.clone() }));
+    found.map_or_else(|| path.name().map_err(unmet), |(topic, _)| Ok(topic.name.clone()))
 }
 
 fn show(SchemaVersion { number, schema, added_ms }: &SchemaVersion) -> Value {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use firn_auth::Action;
 use firn_catalog::{Alteration, Catalog, Change, NewTopic, Topic, TopicPath};
 use firn_io::random_id;
 use firn_records::TopicId;
@@ -80,13 +81,15 @@ pub(super) fn metadata_of(target: &Target) -> Value {
     json!({"partitions": if target.is_partitioned() { target.topic.partitions } else { 0 }, "deleted": false})
 }
 
-/// Creates a missing topic if `auto.create.topics.enable` allows, as a client's first use does.
+/// Creates a missing topic if `auto.create.topics.enable` allows and the user may write to it.
 pub(super) async fn find_or_create(call: &Call, path: TopicPath) -> Outcome<Target> {
     if let Ok(target) = Target::find(call, path.clone()).await {
         return Ok(target);
     }
+    let principal = call.caller.principal.clone();
     let create = move |catalog: &mut Catalog| {
-        if catalog.settings.auto_create && path.split_partition().is_none() && catalog.locate(&path).is_none() {
+        let may_create = catalog.settings.auto_create && principal.check_path(Action::Write, catalog, &path).is_ok();
+        if may_create && path.split_partition().is_none() && catalog.locate(&path).is_none() {
             create_in(catalog, &path, Some(catalog.settings.default_partitions).filter(|count| *count > 1))?;
         }
         Target::locate(catalog, path)

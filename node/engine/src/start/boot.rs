@@ -65,8 +65,10 @@ pub(crate) async fn boot_for(
 
     let records = recovered.tables.entry(TABLE).or_default();
     let settings = &options.settings;
-    let (catalog, next_producer_id) = Catalog::load(records, settings.catalog.clone(), settings.topic_defaults.clone())
-        .map_err(|reason| StartError::Unreadable { what: "the catalog".into(), reason })?;
+    let (mut catalog, next_producer_id) =
+        Catalog::load(records, settings.catalog.clone(), settings.topic_defaults.clone())
+            .map_err(|reason| StartError::Unreadable { what: "the catalog".into(), reason })?;
+    catalog.declare_limit(&options.metrics);
     let parts = deal(recovered, &catalog, handle.shards().len())?;
     let beginning = Beginning {
         handle: handle.clone(),

@@ -7,6 +7,7 @@ mod compaction_faults;
 mod deletion;
 mod drain;
 mod keyed;
+mod limits;
 mod namespaces;
 mod offload_policy;
 mod outages;

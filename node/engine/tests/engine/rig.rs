@@ -21,6 +21,7 @@ pub struct Machine {
     pub simulation: Simulation,
     pub store: Arc<MemoryStore>,
     pub compaction_bytes: Option<usize>,
+    pub max_partitions: Option<u32>,
     pub check: CheckSettings,
     pub keys: Option<Keys>,
     pub compression: Compression,
@@ -32,7 +33,15 @@ impl Machine {
         // The shards' reserves follow from this, and the simulated disk holds them in memory.
         simulation.faults().set_capacity(8 << 20);
         let (check, compression) = (CheckSettings::default(), Compression::None);
-        Self { simulation, store: Arc::default(), compaction_bytes: None, check, keys: None, compression }
+        Self {
+            simulation,
+            store: Arc::default(),
+            compaction_bytes: None,
+            max_partitions: None,
+            check,
+            keys: None,
+            compression,
+        }
     }
 
     pub async fn start(&self, shards: usize) -> Result<Rig, StartError> {
@@ -46,6 +55,7 @@ impl Machine {
         settings.log.checkpoint_bytes = Size(128 << 10);
         settings.log.reserve_bytes = Size(4 << 10);
         settings.tier.compression = self.compression;
+        settings.catalog.max_partitions = self.max_partitions.unwrap_or(settings.catalog.max_partitions);
         let mut budget = Budget::per_shard(MIN_SHARD_MEMORY_BYTES * shards as u64, 1000, shards);
         budget.compaction_bytes = self.compaction_bytes.unwrap_or(budget.compaction_bytes);
         Options {

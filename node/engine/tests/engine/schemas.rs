@@ -74,7 +74,7 @@ fn a_consumer_gives_a_schema_only_to_an_unused_topic() {
     Machine::new(3).run(2, async |rig| {
         let partitions = rig.create("t", 2, &[]).await;
         let check = async |index: usize, kind, is_idle| {
-            rig.engine.check_consumer_schema(partitions[index], record("a", kind), is_idle).await
+            rig.engine.check_consumer_schema(partitions[index], record("a", kind), is_idle, true).await
         };
         rig.append(partitions[0], 0..1).await;
         assert_eq!(check(0, "int", true).await, Err(SchemaError::InUseWithout.into()));

@@ -12,15 +12,19 @@ use std::rc::Rc;
 
 use firn_engine::Budget;
 use firn_io::{Permits, Signal};
+use firn_metrics::{Counter, Registry};
 
 pub use self::pool::Pool;
 pub use self::relief::Transfer;
 pub(crate) use self::relief::relieve;
 use crate::peer::Peer;
+use crate::settings::ClientLimits;
 
 /// A connection's share of the request budget. Its task and the head of a request are outside the pools, so it is the
 /// count of connections that bounds them.
-const BYTES_PER_CONNECTION: usize = 4 << 10;
+pub(crate) const BYTES_PER_CONNECTION: usize = 4 << 10;
+/// With its keys, a record that has not all come, and one that has not all been read.
+pub(crate) const BYTES_PER_TLS_CONNECTION: usize = 48 << 10;
 
 /// The most that one read through the scratch buffer takes.
 pub(crate) const SCRATCH_BYTES: usize = 64 << 10;
@@ -50,22 +54,23 @@ pub struct Memory {
     /// Batches that were turned into their topic's codec, until they are durable. They can dwarf their request.
     pub recoded: Permits,
     pub max_decompressed_bytes: usize,
-    pub(crate) max_connections: usize,
+    /// Counts the batches that are refused for that.
+    pub decompression_refusals: Counter,
     /// Data that nobody asked room for has overdrawn `Replies`.
     is_flooded: Cell<bool>,
     shortage: Signal,
 }
 
 impl Memory {
-    pub(crate) fn new(budget: &Budget) -> Self {
+    pub(crate) fn new(budget: &Budget, limits: &ClientLimits, metrics: &Registry) -> Self {
         let (requests, replies) = (budget.request_bytes / 8, budget.reply_bytes / 8);
         Self {
             pools: [requests, 5 * requests, 2 * requests + replies, 4 * replies].map(Pool::new),
             cold_reads: Permits::new(3 * replies),
             heavy_checks: Permits::new(1),
             recoded: Permits::new(2 * requests),
-            max_decompressed_bytes: budget.request_bytes.min(firn_records::Checks::default().max_decompressed_bytes),
-            max_connections: budget.connections.min(budget.request_bytes / BYTES_PER_CONNECTION),
+            max_decompressed_bytes: budget.request_bytes.min(limits.max_decompressed_bytes.bytes() as usize),
+            decompression_refusals: metrics.refusals("max.decompressed.bytes"),
             is_flooded: Cell::new(false),
             shortage: Signal::default(),
         }

@@ -96,3 +96,27 @@ fn a_restore_moves_offsets_back_to_the_end_and_drops_those_of_lost_partitions() 
     rig.restart();
     assert_eq!(Vec::from_iter(partitions.iter().map(|&partition| rig.offset(partition))), [Some(5), Some(20), None]);
 }
+
+#[test]
+fn groups_beyond_the_limit_are_refused_and_those_that_exist_go_on_even_under_a_lower_one() {
+    let shows = |rig: &Rig, name: &str, value: u64| {
+        rig.options.metrics.encode().contains(&format!("{name}{{setting=\"max.groups\"}} {value}\n"))
+    };
+    let mut rig = Rig::new(&[("max.groups", "2")]);
+    let commits = [commit(rig.create("a", 1)[0], 1)];
+    for id in [GROUP, "second"] {
+        rig.coordinator.commit(id, OUTSIDER, false, &commits).unwrap();
+    }
+    assert_eq!(rig.coordinator.commit("third", OUTSIDER, false, &commits), Err(GroupError::TooManyGroups));
+    assert_eq!(rig.coordinator.join("third", join("")).err(), Some(GroupError::TooManyGroups));
+    assert!(shows(&rig, "firn_limit_used", 2) && shows(&rig, "firn_limit_refusals_total", 2));
+    rig.coordinator.delete("second").unwrap();
+    assert_eq!(rig.coordinator.commit("third", OUTSIDER, false, &commits), Ok(vec![Ok(())]));
+
+    rig.coordinator.group_limit.max = 1;
+    rig.restart();
+    assert!(shows(&rig, "firn_limit_used", 2));
+    let member = rig.form(vec![join("")]).remove(0);
+    assert_eq!(rig.coordinator.commit(GROUP, caller(&member), false, &commits), Ok(vec![Ok(())]));
+    assert_eq!(rig.coordinator.commit("second", OUTSIDER, false, &commits), Err(GroupError::TooManyGroups));
+}

@@ -16,7 +16,7 @@ pub const OUTSIDER: Caller = Caller { member_id: "", instance_id: None, epoch: -
 pub struct Rig {
     pub coordinator: Coordinator,
     pub tables: BTreeMap<Table, Records>,
-    options: Options,
+    pub options: Options,
     topics: u8,
 }
 
@@ -62,7 +62,8 @@ impl Rig {
         let mut options = options();
         settings.iter().for_each(|(key, text)| assert_eq!(options.settings.set(key, text), Ok(true)));
         let (catalog, _) = Catalog::load(&Records::new(), Default::default(), Default::default()).unwrap();
-        let coordinator = Coordinator::new(&options, 64 << 20, Rc::new(catalog), Moment::default(), 0);
+        let coordinator =
+            Coordinator::new(&options, options.declare_limit(), 64 << 20, Rc::new(catalog), Moment::default(), 0);
         Self { coordinator, tables: BTreeMap::new(), options, topics: 0 }
     }
 
@@ -109,8 +110,9 @@ impl Rig {
 
     pub fn restart(&mut self) {
         self.save();
-        let old = &self.coordinator.context;
-        self.coordinator = Coordinator::new(&self.options, old.limit_bytes, old.catalog.clone(), old.now, old.wall_ms);
+        let (old, limit) = (&self.coordinator.context, self.coordinator.group_limit.clone());
+        self.coordinator =
+            Coordinator::new(&self.options, limit, old.limit_bytes, old.catalog.clone(), old.now, old.wall_ms);
         self.tables.values().for_each(|records| self.coordinator.load(records).unwrap());
     }
 

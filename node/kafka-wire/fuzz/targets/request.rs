@@ -55,6 +55,8 @@ const DECODERS: &[fn(&RequestHeader, &Bytes)] = &[
     round_trip::<offset_fetch::OffsetFetchRequest>,
     round_trip::<offset_for_leader_epoch::OffsetForLeaderEpochRequest>,
     round_trip::<produce::ProduceRequest>,
+    round_trip::<sasl_authenticate::SaslAuthenticateRequest>,
+    round_trip::<sasl_handshake::SaslHandshakeRequest>,
     round_trip::<sync_group::SyncGroupRequest>,
 ];
 

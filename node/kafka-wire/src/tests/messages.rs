@@ -62,6 +62,8 @@ test_apis! {
     offset_fetch::OffsetFetchRequest,
     offset_for_leader_epoch::OffsetForLeaderEpochRequest,
     produce::ProduceRequest,
+    sasl_authenticate::SaslAuthenticateRequest,
+    sasl_handshake::SaslHandshakeRequest,
     sync_group::SyncGroupRequest,
 }
 

@@ -11,6 +11,8 @@ use crate::close::Close;
 const GROUP_FEATURE: &str = "group.version";
 
 impl Api for ApiVersionsRequest {
+    const IS_OPEN: bool = true;
+
     async fn serve(self, _: &mut Call) -> Result<Option<ApiVersionsResponse>, Close> {
         Ok(Some(versions(ErrorCode::NONE)))
     }

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use firn_auth::Refused;
 use firn_front::{Charge, Peer, Purpose, Received};
 use firn_kafka_wire::{ApiKey, Frame, RequestHeader, encode_response};
 
@@ -49,6 +50,9 @@ impl Entry {
 
 async fn serve<A: Api>(caller: Rc<Caller>, header: RequestHeader, body: Received, request_bytes: usize) -> Answer {
     let version = header.api_version;
+    if !A::IS_OPEN && caller.peer.is_stranger() {
+        return Err(Refused::Anonymous.into());
+    }
     if !A::VERSIONS.contains(&version) {
         let response = A::refuse_version().ok_or(Close::Unsupported { key: A::KEY, version })?;
         let frame = encode_response(header.correlation_id, 0, &response)?;
@@ -56,7 +60,9 @@ async fn serve<A: Api>(caller: Rc<Caller>, header: RequestHeader, body: Received
     }
     let (request, work) = decode::<A>(&caller.peer, &header, &body.bytes).await?;
     let RequestHeader { correlation_id, client_id, .. } = header;
-    let mut call = Call { caller, version, request_bytes, client_id, request: Some(body), work, reserved: None };
+    let (access, request_held) = (caller.peer.access(), Some(body));
+    let mut call =
+        Call { caller, access, version, request_bytes, client_id, request: request_held, work, reserved: None };
     let Some(response) = request.serve(&mut call).await? else { return Ok(None) };
     let frame = encode_response(correlation_id, version, &response)?;
     Ok(Some(reply(frame, call.reserved.unwrap_or(call.work))))
@@ -77,7 +83,7 @@ async fn decode<A: Api>(peer: &Rc<Peer>, header: &RequestHeader, body: &Bytes) -
     Ok((header.decode_body(body, budget_bytes)?, work))
 }
 
-fn reply(frame: Frame, mut charge: Charge) -> Reply {
+pub(super) fn reply(frame: Frame, mut charge: Charge) -> Reply {
     charge.resize(frame.size_bytes() + REPLY_OVERHEAD_BYTES);
     Reply { frame, charge }
 }

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use firn_auth::Action;
 use firn_engine::{Epochs, Found, Query, ReadError};
 use firn_io::{timeout, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
@@ -57,7 +58,8 @@ async fn prepare(request: &ListOffsetsRequest, call: &Call) -> (Vec<ListedTopic>
     let catalog = call.engine().catalog();
     let (mut topics, mut landmarks, mut searches) = (Vec::new(), Questions::default(), Questions::default());
     for named in &request.topics {
-        let (topic, mut partitions) = (find_topic(&catalog, &named.name, None), Vec::new());
+        let (topic, mut partitions) =
+            (find_topic(&catalog, (&call.access, Action::Describe), &named.name, None), Vec::new());
         for asked in &named.partitions {
             let question = find_partition(topic, asked.partition_index).and_then(|partition| {
                 if mentions.get(&(&named.name, asked.partition_index)) != Some(&1) {

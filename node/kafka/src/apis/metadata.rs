@@ -1,5 +1,6 @@
 use std::collections::{HashMap, HashSet};
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Change, NewTopic, Topic, check_topic_name};
 use firn_io::{Stopped, yield_if_needed};
 use firn_kafka_wire::metadata::{
@@ -12,17 +13,13 @@ use super::Api;
 use super::errors::Refusal;
 use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_topic, leader_epoch};
+use super::permissions::operations;
 use crate::call::Call;
 use crate::close::Close;
 
 // What an entry of the reply takes, as a struct and encoded.
 const TOPIC_BYTES: usize = 512;
 const PARTITION_BYTES: usize = 192;
-
-// Every client may do everything. These have a bit for each of Kafka's operations that applies.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-pub(super) const NOT_ASKED: i32 = i32::MIN;
 
 impl Api for MetadataRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<MetadataResponse>, Close> {
@@ -34,24 +31,24 @@ impl Api for MetadataRequest {
         };
 
         let estimate = |topic: &Topic| TOPIC_BYTES + topic.partitions as usize * PARTITION_BYTES;
-        let size_bytes = select(&call.engine().catalog(), named.as_deref()).flatten().map(estimate).sum();
+        let size_bytes = select(call, &call.engine().catalog(), named.as_deref()).flatten().map(estimate).sum();
         call.reserve_reply(size_bytes).await;
 
         let (catalog, mut topics) = (call.engine().catalog(), Vec::new());
-        let topic_operations = if self.include_topic_authorized_operations { TOPIC_OPERATIONS } else { NOT_ASKED };
-        for selected in select(&catalog, named.as_deref()) {
+        for selected in select(call, &catalog, named.as_deref()) {
             topics.push(match selected {
                 Ok(topic) => {
-                    MetadataTopic { topic_authorized_operations: topic_operations, ..describe(call, topic).await }
+                    let (resource, is_asked) = (Resource::Topic(&topic.name), self.include_topic_authorized_operations);
+                    let topic_authorized_operations = operations(&call.access, resource, is_asked);
+                    MetadataTopic { topic_authorized_operations, ..describe(call, topic).await }
                 }
-                Err(asked) => missing(asked, &failures),
+                Err((asked, code)) => missing(asked, code, &failures),
             });
             yield_if_needed().await;
         }
         let (node_id, address) = (call.settings().node_id, call.advertised_address());
         let (host, port) = (address.host.into(), address.port.into());
-        let cluster_operations =
-            if self.include_cluster_authorized_operations { CLUSTER_OPERATIONS } else { NOT_ASKED };
+        let cluster_operations = operations(&call.access, Resource::Node, self.include_cluster_authorized_operations);
         Ok(Some(MetadataResponse {
             brokers: vec![MetadataBroker { node_id, host, port, rack: None }],
             cluster_id: Some(cluster_id(call)),
@@ -81,16 +78,18 @@ fn distinct(named: &[MetadataRequestTopic]) -> Vec<&MetadataRequestTopic> {
     named.iter().filter(|asked| seen.insert(key(asked))).collect()
 }
 
-/// The named topics, or all of them. One that does not exist appears as it was asked for.
+/// The named topics, or all that the user may see. Any other appears as it was asked for, with the reason.
 fn select<'a>(
+    call: &'a Call,
     catalog: &'a Catalog,
     named: Option<&'a [&'a MetadataRequestTopic]>,
-) -> impl Iterator<Item = Result<&'a Topic, &'a MetadataRequestTopic>> {
+) -> impl Iterator<Item = Result<&'a Topic, (&'a MetadataRequestTopic, ErrorCode)>> {
     let find = |asked: &&'a MetadataRequestTopic| {
         let (name, id) = key(asked);
-        find_topic(catalog, name, id).map_err(|_| *asked)
+        find_topic(catalog, (&call.access, Action::Describe), name, id).map_err(|code| (*asked, code))
     };
-    let all = named.is_none().then(|| catalog.topics().map(|topic| Ok(&**topic)));
+    let is_seen = |topic: &&Topic| call.access.principal.may(Action::Describe, Resource::Topic(&topic.name));
+    let all = named.is_none().then(|| catalog.topics().map(|topic| &**topic).filter(is_seen).map(Ok));
     named.into_iter().flatten().map(find).chain(all.into_iter().flatten())
 }
 
@@ -100,7 +99,8 @@ async fn create_missing<'a>(
     named: &[&'a MetadataRequestTopic],
 ) -> Result<HashMap<&'a str, ErrorCode>, Stopped> {
     let is_missing = |name: &&str| call.engine().catalog().topic(name).is_none() && check_topic_name(name).is_ok();
-    let names: Vec<&str> = named.iter().map(|asked| key(asked).0).filter(is_missing).collect();
+    let may_write = |name: &&str| call.access.principal.may(Action::Write, Resource::Topic(name));
+    let names: Vec<&str> = named.iter().map(|asked| key(asked).0).filter(is_missing).filter(may_write).collect();
     if names.is_empty() {
         return Ok(HashMap::new());
     }
@@ -134,13 +134,11 @@ async fn describe(call: &Call, topic: &Topic) -> MetadataTopic {
     }
 }
 
-fn missing(asked: &MetadataRequestTopic, failures: &HashMap<&str, ErrorCode>) -> MetadataTopic {
+fn missing(asked: &MetadataRequestTopic, code: ErrorCode, failures: &HashMap<&str, ErrorCode>) -> MetadataTopic {
     let (error_code, name) = match key(asked) {
-        (_, Some(_)) => (ErrorCode::UNKNOWN_TOPIC_ID, None),
+        (_, Some(_)) => (code, None),
         (name, None) if check_topic_name(name).is_err() => (ErrorCode::INVALID_TOPIC_EXCEPTION, asked.name.clone()),
-        (name, None) => {
-            (failures.get(name).copied().unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION), asked.name.clone())
-        }
+        (name, None) => (failures.get(name).copied().unwrap_or(code), asked.name.clone()),
     };
     MetadataTopic { error_code, name, topic_id: asked.topic_id, ..Default::default() }
 }

@@ -11,13 +11,16 @@ mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod partitions;
+mod permissions;
 mod produce;
 mod recoding;
+mod sasl;
 
 use firn_kafka_wire::{self as wire, Request};
 
 pub(crate) use self::dispatch::{Answer, Entry, Serving};
 pub use self::groups::EMBEDDED;
+pub(crate) use self::sasl::Sasl;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -31,6 +34,8 @@ pub(crate) const APIS: &[Entry] = &[
     Entry::of::<wire::list_offsets::ListOffsetsRequest>(),
     Entry::of::<wire::metadata::MetadataRequest>(),
     Entry::of::<wire::api_versions::ApiVersionsRequest>(),
+    Entry::of::<wire::sasl_handshake::SaslHandshakeRequest>(),
+    Entry::of::<wire::sasl_authenticate::SaslAuthenticateRequest>(),
     Entry::of::<wire::init_producer_id::InitProducerIdRequest>(),
     Entry::of::<wire::offset_for_leader_epoch::OffsetForLeaderEpochRequest>(),
     Entry::of::<wire::find_coordinator::FindCoordinatorRequest>(),
@@ -59,6 +64,9 @@ trait Api: Request + 'static {
 
     /// Whether it may start while earlier requests are still running. Otherwise it sees all their effects.
     const IS_PIPELINED: bool = false;
+
+    /// Whether a client may call it before it has signed in.
+    const IS_OPEN: bool = false;
 
     /// `None` sends no reply. An error closes the connection, after the replies to earlier requests.
     async fn serve(self, call: &mut Call) -> Result<Option<Self::Response>, Close>;

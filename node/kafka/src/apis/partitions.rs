@@ -2,18 +2,29 @@
 
 use std::cmp::Ordering;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Topic};
 use firn_engine::Engine;
+use firn_front::Access;
 use firn_kafka_wire::ErrorCode;
 use firn_records::{PartitionId, TopicId};
 
-/// Finds a topic by its id if the request's version has ids, and otherwise by its name.
-pub(super) fn find_topic<'a>(catalog: &'a Catalog, name: &str, id: Option<TopicId>) -> Result<&'a Topic, ErrorCode> {
-    let topic = match id {
-        Some(id) => catalog.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
-        None => catalog.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+use super::permissions::permit;
+
+/// Finds a topic by its id if the request's version has ids, and otherwise by its name. A user who may not take the
+/// action is not told whether a topic has that name.
+pub(super) fn find_topic<'a>(
+    catalog: &'a Catalog,
+    (access, action): (&Access, Action),
+    name: &str,
+    id: Option<TopicId>,
+) -> Result<&'a Topic, ErrorCode> {
+    let (topic, name) = match id {
+        Some(id) => catalog.topic_by_id(id).map(|it| (Some(it), &*it.name)).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?,
+        None => (catalog.topic(name), name),
     };
-    Ok(topic?)
+    permit(access, action, Resource::Topic(name)).map_err(|refusal| refusal.code)?;
+    Ok(topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?)
 }
 
 pub(super) fn find_partition(topic: Result<&Topic, ErrorCode>, index: i32) -> Result<PartitionId, ErrorCode> {

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use firn_auth::Action;
 use firn_catalog::Topic;
 use firn_engine::{Append, AppendError, LogAppendError, check_batch_size};
 use firn_io::{off_shard, wall_ms, yield_if_needed};
@@ -63,7 +64,12 @@ async fn prepare(request: ProduceRequest, call: &Call, recoded: &mut Recoded) ->
     let mut appends = Vec::with_capacity(request.topic_data.iter().map(|topic| topic.partition_data.len()).sum());
     for sent in request.topic_data {
         let topic = match request.acks {
-            -1..=1 => find_topic(&catalog, &sent.name, (call.version >= TOPIC_IDS_FROM).then_some(sent.topic_id)),
+            -1..=1 => find_topic(
+                &catalog,
+                (&call.access, Action::Write),
+                &sent.name,
+                (call.version >= TOPIC_IDS_FROM).then_some(sent.topic_id),
+            ),
             _ => Err(ErrorCode::INVALID_REQUIRED_ACKS),
         };
         let mut partition_responses = Vec::with_capacity(sent.partition_data.len());
@@ -107,7 +113,12 @@ async fn admit(
     if recodes {
         recoded.make_room(&call.front().memory.recoded).await?;
     }
-    let batch = check(call, records, checks).await.map_err(|error| Refusal::new((&error).into(), error))?;
+    let batch = check(call, records, checks).await.map_err(|error| {
+        if matches!(error, BatchError::TooLarge { .. }) {
+            call.front().memory.decompression_refusals.increment();
+        }
+        Refusal::new((&error).into(), error)
+    })?;
     if recodes {
         check_size(batch.size_bytes())?;
         recoded.add(batch.size_bytes());

@@ -47,6 +47,10 @@ impl Connection<'_> {
     /// Drives a request until the next one may start: to its end, unless it says that it is queued.
     async fn start_one(&self, mut request: Received) -> Result<Started, Close> {
         let (peer, size_bytes) = (self.peer, request.bytes.len());
+        if self.caller.sasl.borrow().is_bare() {
+            // Boxed, so that an idle connection does not carry room for it.
+            return Ok(Started::Finished(Box::pin(self.caller.answer_bare(request)).await));
+        }
         let header = RequestHeader::decode(&mut request.bytes)?;
         let Some(place) = APIS.iter().position(|api| api.key == header.api_key) else {
             return Err(Close::Unsupported { key: header.api_key, version: header.api_version });

@@ -35,6 +35,8 @@ struct Entry {
 
 pub(crate) struct Session {
     id: i32,
+    /// Nobody else may use or end it.
+    pub user: Option<String>,
     pub next_epoch: i32,
     pub uses_topic_ids: bool,
     entries: HashMap<Key, Entry>,
@@ -48,9 +50,19 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(id: i32, uses_topic_ids: bool) -> Self {
+    pub fn new(id: i32, user: Option<&str>, uses_topic_ids: bool) -> Self {
         let (entries, active, served, name_bytes) = Default::default();
-        Self { id, next_epoch: 0, uses_topic_ids, entries, active, served, name_bytes, rung: unbounded() }
+        Self {
+            id,
+            user: user.map(str::to_owned),
+            next_epoch: 0,
+            uses_topic_ids,
+            entries,
+            active,
+            served,
+            name_bytes,
+            rung: unbounded(),
+        }
     }
 
     pub fn id(&self) -> i32 {

@@ -207,3 +207,16 @@ fn waiting_joins_hold_no_request_memory_and_end_when_the_node_stops() {
         assert_eq!(client.receive(ticket).error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
     }
 }
+
+#[test]
+fn the_groups_of_all_shards_count_against_one_limit() {
+    let node = TestNode::with(&[("max.groups", "1")], |_| {});
+    let mut client = node.connect();
+    let request = |id: &str| JoinGroupRequest { group_id: id.into(), ..join("", Bytes::from_static(SUBSCRIPTION)) };
+    assert_eq!(client.call_in(5, &request("g")).error_code, ErrorCode::MEMBER_ID_REQUIRED);
+    for id in ["a", "b", "c", "d"] {
+        assert_eq!(client.call_in(5, &request(id)).error_code, ErrorCode::POLICY_VIOLATION);
+    }
+    assert_eq!(node.metric("firn_limit_used{setting=\"max.groups\"}"), 1);
+    assert_eq!(node.metric("firn_limit_refusals_total{setting=\"max.groups\"}"), 4);
+}

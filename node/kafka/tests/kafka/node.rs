@@ -93,9 +93,9 @@ impl TestNode {
         };
         let groups = block_on(Groups::start(node.handle(), options)).unwrap();
         self.server = Some(serve(
-            &Shards::start(node.handle()),
+            &Shards::start(node.handle(), firn_front::Options { metrics: metrics.clone(), ..Default::default() }),
             listener,
-            firn_kafka::Options { settings, groups, described, metrics },
+            firn_kafka::Options { settings, tls: None, groups, described, metrics },
         ));
         self.node = Some(node);
     }

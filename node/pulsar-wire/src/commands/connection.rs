@@ -6,6 +6,8 @@ use crate::ServerError;
 pub struct Connect {
     #[prost(string, required, tag = 1)]
     pub client_version: String,
+    #[prost(bytes = "vec", optional, tag = 3)]
+    pub auth_data: Option<Vec<u8>>,
     #[prost(int32, required, tag = 4)]
     pub protocol_version: i32,
     #[prost(string, optional, tag = 5)]

@@ -48,6 +48,8 @@ pub struct Lookup {
 pub struct LookupResponse {
     #[prost(string, optional, tag = 1)]
     pub broker_service_url: Option<String>,
+    #[prost(string, optional, tag = 2)]
+    pub broker_service_url_tls: Option<String>,
     #[prost(enumeration = "LookupOutcome", required, tag = 3)]
     pub response: i32,
     #[prost(uint64, required, tag = 4)]

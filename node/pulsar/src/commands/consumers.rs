@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use firn_auth::{Action, Resource};
 use firn_front::Charge;
 use firn_io::wall_ms;
 use firn_pulsar_wire::{
@@ -76,7 +77,14 @@ impl Connection {
             return Err(Refusal::not_allowed("only an exclusive or a failover subscription can read compacted"));
         }
         let (start, keys) = (start(&request)?, request.key_shared.map(key_rule).transpose()?.unwrap_or_default());
-        let target = topics::find_or_create(&self.front.engine, &request.topic, request.force_topic_creation).await?;
+        let (user, may_create) = (self.peer.access(), request.force_topic_creation);
+        // There every subscription is like a reader's, so nothing else would keep one out of another's.
+        let is_non_persistent = request.topic.starts_with("non-persistent://");
+        if request.durable || is_non_persistent {
+            user.check(Action::Read, Resource::Group(&request.subscription))?;
+        }
+        let target =
+            topics::find_or_create(&self.front.engine, (&user, Action::Read), &request.topic, may_create).await?;
         self.check_consumer_schema(&target, request.schema).await?;
         let asked = Subscribe {
             subscription: request.subscription.clone(),

@@ -1,5 +1,6 @@
 //! Finding topics, their partitions and their broker.
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Topic, TopicError};
 use firn_front::{Charge, Purpose, Scheme};
 use firn_io::yield_if_needed;
@@ -19,17 +20,23 @@ const NAME_OVERHEAD_BYTES: usize = 80;
 impl Connection {
     pub(super) fn look_up(&self, Lookup { topic, request_id, .. }: Lookup) {
         let response = LookupResponse { request_id, authoritative: true, ..Default::default() };
-        self.reply(match topics::parse(&self.front.engine.catalog(), &topic) {
-            Ok(_) => {
-                let address = self.peer.advertised_address(&self.front.settings.advertised);
-                let broker_service_url = Some(format!("{}{address}", Plain::PREFIX));
-                LookupResponse { response: LookupOutcome::Connect.into(), broker_service_url, ..response }
-            }
-            Err(refusal) => {
-                let (error, message) = refusal.into_fields();
-                LookupResponse { response: LookupOutcome::Failed.into(), error, message, ..response }
-            }
-        });
+        self.reply(
+            match topics::parse(&self.front.engine.catalog(), (&self.peer.access(), Action::Describe), &topic) {
+                Ok(_) => {
+                    let address = self.peer.advertised_address(&self.front.settings.advertised);
+                    // Clients ask for the first even where they go on to use the second.
+                    let broker_service_url = Some(format!("{}{address}", Plain::PREFIX));
+                    let broker_service_url_tls =
+                        self.peer.stream.is_encrypted().then(|| format!("pulsar+ssl://{address}"));
+                    let found = LookupResponse { broker_service_url, broker_service_url_tls, ..response };
+                    LookupResponse { response: LookupOutcome::Connect.into(), ..found }
+                }
+                Err(refusal) => {
+                    let (error, message) = refusal.into_fields();
+                    LookupResponse { response: LookupOutcome::Failed.into(), error, message, ..response }
+                }
+            },
+        );
     }
 
     pub(super) async fn describe_partitions(&self, request: PartitionedMetadata) {
@@ -45,10 +52,10 @@ impl Connection {
 
     /// Zero for a topic that is not partitioned, and for one partition of a topic that is.
     async fn count_partitions(&self, request: &PartitionedMetadata) -> Result<u32, Refusal> {
-        let engine = &self.front.engine;
-        let path = topics::parse(&engine.catalog(), &request.topic)?;
+        let (engine, access) = (&self.front.engine, self.peer.access());
+        let path = topics::parse(&engine.catalog(), (&access, Action::Describe), &request.topic)?;
         if engine.catalog().locate(&path).is_none() {
-            topics::check_creatable(&engine.catalog(), &path, request.metadata_auto_creation_enabled)?;
+            topics::check_creatable(&engine.catalog(), &access, &path, request.metadata_auto_creation_enabled)?;
             if let partitions @ 2.. = { engine.catalog().settings.default_partitions } {
                 topics::create(engine, &path, partitions).await?;
             }
@@ -59,7 +66,7 @@ impl Connection {
         })
     }
 
-    /// The client applies its pattern itself.
+    /// Those that the user may see. The client applies its pattern itself.
     pub(super) async fn list_topics(&self, request: GetTopicsOfNamespace) -> Result<Command, Refusal> {
         let GetTopicsOfNamespace { request_id, namespace, mode, .. } = request;
         let domain = TopicDomain::try_from(mode).map_err(|_| Refusal::unknown_value("a topic domain", mode))?;
@@ -67,8 +74,11 @@ impl Connection {
         if catalog.namespace(&namespace).is_none() {
             return Err(TopicError::UnknownNamespace(namespace).into());
         }
-        let is_listed =
-            |topic: &&Topic| domain == TopicDomain::All || topic.is_persistent() == (domain == TopicDomain::Persistent);
+        let principal = self.peer.access().principal;
+        let is_listed = |topic: &&Topic| {
+            (domain == TopicDomain::All || topic.is_persistent() == (domain == TopicDomain::Persistent))
+                && principal.may(Action::Describe, Resource::Topic(&topic.name))
+        };
         let listed = || catalog.topics_in(&namespace).map(|topic| &**topic).filter(is_listed);
         let name_bytes = |topic: &Topic| 2 * (namespace.len() + topic.name.len()) + NAME_OVERHEAD_BYTES;
         let size_bytes = listed().map(|topic| topic.partitions as usize * name_bytes(topic)).sum();

@@ -59,7 +59,7 @@ impl Connection {
         let Frame { command, payload } =
             decoded.map_err(|error| malformed(format!("its command cannot be decoded: {error}")))?;
         if self.client_version.get().is_none() {
-            return self.connect(command);
+            return Box::pin(self.connect(command)).await;
         }
         // Commands take effect in order, so one that names a producer or a consumer waits until that has attached.
         let member = member_of(&command);

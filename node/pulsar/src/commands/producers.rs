@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use firn_auth::{Action, Resource};
 use firn_front::Charge;
 use firn_io::random_u64;
 use firn_pulsar_wire::{self as wire, AccessMode, CloseProducer, ProducerSuccess, Success, producer_digest};
@@ -80,9 +81,11 @@ impl Connection {
             Err(_) => return Err(Refusal::unknown_value("an access mode", request.access_mode)),
         };
         let subscriptions = &self.front.subscriptions;
-        let target = topics::find_or_create(&self.front.engine, &request.topic, true).await?;
+        let (user, initial) = (self.peer.access(), request.initial_subscription_name.filter(|name| !name.is_empty()));
+        initial.iter().try_for_each(|name| user.check(Action::Read, Resource::Group(name)))?;
+        let target = topics::find_or_create(&self.front.engine, (&user, Action::Write), &request.topic, true).await?;
         let schema_version = self.register_schema(target.topic.id, request.schema).await?;
-        if let Some(name) = request.initial_subscription_name.filter(|name| !name.is_empty()) {
+        if let Some(name) = initial {
             match subscriptions.create(target.partition, name, Target::Earliest, Properties::new()).await {
                 Ok(()) | Err(Error::SubscriptionExists) => {}
                 Err(error) => return Err(error.into()),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Schema, SchemaKind, SchemaVersion};
+use firn_front::Access;
 use firn_pulsar_wire::{
     self as wire, GetOrCreateSchema, GetOrCreateSchemaResponse, GetSchema, GetSchemaResponse, KeyValue, SchemaType,
     ServerError,
@@ -17,7 +19,7 @@ use crate::topics::{self, Target};
 impl Connection {
     pub(super) fn get_schema(&self, request: GetSchema) {
         let response = GetSchemaResponse { request_id: request.request_id, ..Default::default() };
-        self.reply(match find(&self.front.engine.catalog(), &request) {
+        self.reply(match find(&self.front.engine.catalog(), &self.peer.access(), &request) {
             Ok((name, version)) => {
                 let Schema { kind, definition, properties } = version.schema.clone();
                 let properties = properties.into_iter().map(|(key, value)| KeyValue { key, value }).collect();
@@ -34,7 +36,8 @@ impl Connection {
 
     pub(super) async fn add_schema(&self, GetOrCreateSchema { request_id, topic, schema }: GetOrCreateSchema) {
         let registered = async {
-            let target = topics::find_or_create(&self.front.engine, &topic, false).await?;
+            let target =
+                topics::find_or_create(&self.front.engine, (&self.peer.access(), Action::Write), &topic, false).await?;
             self.register_schema(target.topic.id, Some(schema)).await
         };
         let response = GetOrCreateSchemaResponse { request_id, ..Default::default() };
@@ -64,13 +67,14 @@ impl Connection {
     ) -> Result<(), Refusal> {
         let Some(schema) = read(schema)? else { return Ok(()) };
         let is_idle = !self.front.subscriptions.is_in_use(target.partition).await?;
-        Ok(self.front.engine.check_consumer_schema(target.partition, schema, is_idle).await?)
+        let is_writer = self.peer.access().principal.may(Action::Write, Resource::Topic(&target.topic.name));
+        Ok(self.front.engine.check_consumer_schema(target.partition, schema, is_idle, is_writer).await?)
     }
 }
 
 /// With the topic's own name.
-fn find(catalog: &Catalog, request: &GetSchema) -> Result<(String, Arc<SchemaVersion>), Refusal> {
-    let path = topics::parse(catalog, &request.topic)?;
+fn find(catalog: &Catalog, access: &Access, request: &GetSchema) -> Result<(String, Arc<SchemaVersion>), Refusal> {
+    let path = topics::parse(catalog, (access, Action::Describe), &request.topic)?;
     let whole = catalog.locate(&path).map_or(path, |(topic, _)| topic.path());
     let history = catalog.schemas(&whole.name()?);
     let version = match request.schema_version.as_deref().map(<[u8; 8]>::try_from) {

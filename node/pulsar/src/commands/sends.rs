@@ -133,6 +133,11 @@ impl Connection {
             let reason = format!("the message has {size_bytes} bytes and the topic's {SIZE_KEY} is {limit_bytes}");
             return Err(Refusal::not_allowed(reason));
         }
+        let (size_bytes, limit_bytes) = (incoming.uncompressed_bytes(), rules.store.max_decompressed_bytes);
+        if incoming.needs_decompression() && size_bytes > limit_bytes {
+            self.peer.memory.decompression_refusals.increment();
+            return Err(MessageError::TooLarge { size_bytes, limit_bytes }.into());
+        }
         let light_bytes = match incoming.needs_decompression() {
             // It may grow by far more than its frame was charged.
             true if !self.peer.memory.may_read_ahead() => 0,

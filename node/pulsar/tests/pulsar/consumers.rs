@@ -1,6 +1,6 @@
 use firn_pulsar_wire::*;
 
-use crate::client::{body_of, frame, subscribe};
+use crate::client::{body_of, frame, producer, subscribe};
 use crate::node::TestNode;
 
 fn exclusive(topic: &str, request_id: u64) -> Subscribe {
@@ -88,4 +88,14 @@ fn a_subscription_that_cannot_be_as_asked_is_refused_with_the_cause() {
     ] {
         client.assert_refused(request, code, cause);
     }
+}
+
+#[test]
+fn a_subscription_or_a_producer_beyond_its_limit_is_refused_with_the_setting() {
+    let node = TestNode::with(&[("max.subscriptions", "1"), ("max.producers", "1")], |_| {});
+    let (mut first, mut second) = (node.connect(), node.connect());
+    first.publish("jobs", ["a"]);
+    body_of!(Success, first.call(exclusive("jobs", 1)));
+    second.assert_refused(exclusive("other", 1), ServerError::NotAllowed, "max.subscriptions");
+    second.assert_refused(producer("other", 1), ServerError::NotAllowed, "max.producers");
 }

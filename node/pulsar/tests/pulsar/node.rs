@@ -12,7 +12,7 @@ use firn_metrics::Registry;
 use firn_pulsar::PulsarSettings;
 use firn_settings::Settings;
 use firn_store::MemoryStore;
-use firn_subscriptions::Subscriptions;
+use firn_subscriptions::{SubscriptionSettings, Subscriptions};
 use futures_lite::future::block_on;
 use tempfile::TempDir;
 
@@ -35,11 +35,13 @@ impl TestNode {
 
     pub fn with(overrides: &[(&str, &str)], adjust: impl FnOnce(&mut Budget)) -> Self {
         let (mut settings, mut node) = (PulsarSettings::default(), NodeSettings::default());
+        let mut limits = SubscriptionSettings::default();
         // Local copies stay, however full the disk of this machine is.
         node.engine.set("disk.eviction.threshold", "1").unwrap();
         for (key, text) in [("journal.file.bytes", "1MiB"), ("disk.reserve.bytes", "1MiB")].iter().chain(overrides) {
             let known = [
                 settings.set(key, text),
+                limits.set(key, text),
                 node.engine.set(key, text),
                 node.catalog.set(key, text),
                 node.log.set(key, text),
@@ -62,11 +64,11 @@ impl TestNode {
         };
         let cores = host::allowed_cores().into_iter().cycle().take(2).collect();
         let node = Node::start(options, &Placement { cores, helper_cores: Vec::new() }).unwrap();
-        let subscriptions = block_on(Subscriptions::start(node.handle(), &metrics)).unwrap();
+        let subscriptions = block_on(Subscriptions::start(node.handle(), &limits, &metrics)).unwrap();
         let listener = Listener::bind("127.0.0.1:0").unwrap();
         let address = listener.address().unwrap();
-        let options = firn_pulsar::Options { settings, subscriptions, metrics: metrics.clone() };
-        let server = Some(firn_pulsar::serve(&Shards::start(node.handle()), listener, options));
+        let options = firn_pulsar::Options { settings, tls: None, subscriptions, metrics: metrics.clone() };
+        let server = Some(firn_pulsar::serve(&Shards::start(node.handle(), Default::default()), listener, options));
         Self { address, server, node, metrics, _directory: directory }
     }
 

@@ -17,11 +17,12 @@ pub const EVICTING: [(&str, &str); 2] = [("remote.storage.enable", "true"), ("lo
 pub struct Machine {
     simulation: Simulation,
     pub store: Arc<MemoryStore>,
+    pub settings: SubscriptionSettings,
 }
 
 impl Machine {
     pub fn new() -> Self {
-        Self { simulation: Simulation::new(1), store: Arc::default() }
+        Self { simulation: Simulation::new(1), store: Arc::default(), settings: SubscriptionSettings::default() }
     }
 
     /// One process, which loses power when `test` returns. Subscriptions start a minute after the engine.
@@ -55,7 +56,8 @@ impl Machine {
         thread_local!(static ENGINE: std::cell::Cell<Option<Rc<Engine>>> = const { std::cell::Cell::new(None) });
         handle.call(ShardId(0), async |engine| ENGINE.set(Some(engine))).await.unwrap();
         pass(60).await;
-        Rig { engine: ENGINE.take().unwrap(), all: Subscriptions::start(&handle, &metrics).await.unwrap(), metrics }
+        let all = Subscriptions::start(&handle, &self.settings, &metrics).await.unwrap();
+        Rig { engine: ENGINE.take().unwrap(), all, metrics }
     }
 }
 

@@ -1,7 +1,6 @@
 //! A Kafka client that sends one request at a time and retries nothing, so that a test sees every answer.
 
-use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::io;
 
 use bytes::Bytes;
 use firn_kafka_wire::api_versions::{ApiVersion, ApiVersionsRequest};
@@ -13,33 +12,23 @@ use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
 use firn_kafka_wire::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use firn_kafka_wire::offset_commit::{OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
-use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
+use firn_kafka_wire::{ErrorCode, Request};
 use firn_records::Batch;
 
-use super::{PATIENCE, eventually, require};
+use super::{PATIENCE, Wire, eventually, require};
 
 const TOPIC: &str = "events";
 
 /// It works on one topic.
-pub struct Client(TcpStream);
+pub struct Client(pub Wire);
 
 impl Client {
     pub fn connect(address: &str) -> Self {
-        let socket = TcpStream::connect(address).unwrap();
-        socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(socket)
+        Self(Wire::plain(address))
     }
 
     fn call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
-        self.0.write_all(&encode_request(0, version, "test", request).unwrap().to_bytes())?;
-        let mut size = [0; 4];
-        self.0.read_exact(&mut size)?;
-        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
-        self.0.read_exact(&mut frame)?;
-        let mut frame = Bytes::from(frame);
-        Ok(ResponseHeader::decode(&mut frame).unwrap().decode_body(&frame, version, 64 << 20).unwrap())
+        self.0.kafka(version, request)
     }
 
     /// Creates the topic, such that each segment is offloaded when it is sealed, and then evicted unless it is the last.

@@ -3,6 +3,7 @@
 mod child;
 mod client;
 mod node;
+mod wire;
 mod writer;
 
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use tempfile::TempDir;
 pub use self::child::{Child, firn};
 pub use self::client::Client;
 pub use self::node::{Home, Node, get, http};
+pub use self::wire::Wire;
 pub use self::writer::{BATCH_BYTES, Writer};
 
 /// Only a failing test waits this long.

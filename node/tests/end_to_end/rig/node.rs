@@ -9,10 +9,11 @@ use std::process::Command;
 use firn_sim_bucket::SimBucket;
 use tempfile::TempDir;
 
-use super::{Child, Client, PATIENCE, firn, scratch};
+use super::{Child, Client, PATIENCE, eventually, firn, require, scratch};
 
 /// A small footprint, upkeep that does not keep a test waiting, and local copies that stay however full the disk is.
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 7] = [
+    "shard.stall.ms=1h",
     "disk.eviction.threshold=1",
     "journal.file.bytes=1MiB",
     "journal.checkpoint.bytes=4MiB",
@@ -91,7 +92,7 @@ impl Home {
     pub fn start_with(&self, settings: &[&str]) -> Node {
         let mut child = Child::spawn(&mut self.command(settings));
         let (kafka, pulsar) = (child.word_after("Kafka on "), child.word_after("Pulsar on "));
-        Node { kafka, pulsar, admin: child.word_after("and admin on "), child }
+        Node { kafka, pulsar, admin: child.word_after("and admin on "), admin_headers: String::new(), child }
     }
 }
 
@@ -101,6 +102,8 @@ pub struct Node {
     pub kafka: String,
     pub pulsar: String,
     pub admin: String,
+    /// Whole lines, sent with each request for metrics.
+    pub admin_headers: String,
 }
 
 impl Node {
@@ -108,9 +111,16 @@ impl Node {
         Client::connect(&self.kafka)
     }
 
+    /// Waits until this many Kafka connections have been closed for the reason.
+    #[track_caller]
+    pub fn await_closes(&self, reason: &str, count: u64) {
+        let series = format!("firn_kafka_closes_total{{reason=\"{reason}\"}}");
+        eventually(|| require(self.metric(&series) == count, &series));
+    }
+
     /// The value of one series, such as `name{label="value"}`.
     pub fn metric(&self, series: &str) -> u64 {
-        let (_, page) = get(&self.admin, "/metrics");
+        let (_, page) = http(&self.admin, &format!("GET /metrics HTTP/1.1\r\n{}\r\n", self.admin_headers));
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("{series} is not in\n{page}")).parse().unwrap()
     }
@@ -118,7 +128,7 @@ impl Node {
 
 /// The status and the body.
 pub fn get(address: &str, path: &str) -> (u16, String) {
-    http(address, &format!("GET {path} HTTP/1.1\r\nHost: firn\r\n\r\n"))
+    http(address, &format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"))
 }
 
 pub fn http(address: &str, request: &str) -> (u16, String) {

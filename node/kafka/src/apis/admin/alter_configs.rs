@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use firn_auth::Action;
 use firn_catalog::{Alteration, Catalog, Change, Edit};
 use firn_kafka_wire::alter_configs::{self as whole, AlterConfigsRequest, AlterConfigsResponse};
 use firn_kafka_wire::incremental_alter_configs::{
@@ -30,7 +31,7 @@ macro_rules! serve {
                 call.reserve_reply(call.request_bytes).await;
                 let alter = |asked: &$module::AlterConfigsResource, catalog: &Catalog| {
                     let configs = asked.configs.iter().map(|it| (&*it.name, $operation(it), it.value.as_ref()));
-                    translate(catalog, asked.resource_type, &asked.resource_name, $resets, configs)
+                    translate(call, catalog, asked.resource_type, &asked.resource_name, $resets, configs)
                 };
                 let (resources, mut responses) = (&self.resources, Vec::new());
                 let key = |asked: &$module::AlterConfigsResource| (asked.resource_type, asked.resource_name.clone());
@@ -57,6 +58,7 @@ serve!(
 );
 
 fn translate<'a>(
+    call: &Call,
     catalog: &Catalog,
     resource_type: i8,
     name: &str,
@@ -83,5 +85,8 @@ fn translate<'a>(
             return Err(invalid(format!("the setting {key:?} is given more than once")));
         }
     }
-    Ok(Change::Alter(existing(catalog, name)?.id, Alteration { resets, edits, ..Default::default() }))
+    Ok(Change::Alter(
+        existing(call, Action::Admin, catalog, name)?.id,
+        Alteration { resets, edits, ..Default::default() },
+    ))
 }

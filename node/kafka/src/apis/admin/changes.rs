@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Change, Topic};
 use firn_io::{Stopped, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
 
 use crate::apis::errors::Refusal;
+use crate::apis::permissions::permit;
 use crate::call::Call;
 
 pub(super) type Outcome = Result<Arc<Topic>, Refusal>;
@@ -39,7 +41,14 @@ pub(super) async fn change_each<'a, A, K: Eq + Hash>(
     Ok(refusals.into_iter().map(|(entry, refusal)| (entry, refusal.map_or_else(&mut next, Err))).collect())
 }
 
-pub(super) fn existing<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Topic, Refusal> {
+/// A user who may not take the action is not told whether the topic exists.
+pub(super) fn existing<'a>(
+    call: &Call,
+    action: Action,
+    catalog: &'a Catalog,
+    name: &str,
+) -> Result<&'a Topic, Refusal> {
+    permit(&call.access, action, Resource::Topic(name))?;
     let missing = || Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format_args!("there is no topic {name:?}"));
     Ok(catalog.topic(name).ok_or_else(missing)?)
 }

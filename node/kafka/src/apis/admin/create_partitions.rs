@@ -1,3 +1,4 @@
+use firn_auth::Action;
 use firn_catalog::{Alteration, Catalog, Change, TopicError};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::create_partitions::{
@@ -12,7 +13,7 @@ use crate::close::Close;
 
 impl Api for CreatePartitionsRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<CreatePartitionsResponse>, Close> {
-        let grow = |asked: &_, catalog: &_| translate(asked, catalog, call.settings().node_id);
+        let grow = |asked: &_, catalog: &_| translate(call, asked, catalog);
         let outcomes = change_each(call, &self.topics, self.validate_only, |asked| &asked.name, grow).await?;
         let answer = |(asked, outcome): (&CreatePartitionsTopic, Outcome)| {
             let Refusal { code, message } = outcome.err().unwrap_or_default();
@@ -22,8 +23,8 @@ impl Api for CreatePartitionsRequest {
     }
 }
 
-fn translate(asked: &CreatePartitionsTopic, catalog: &Catalog, node_id: i32) -> Result<Change, Refusal> {
-    let topic = existing(catalog, &asked.name)?;
+fn translate(call: &Call, asked: &CreatePartitionsTopic, catalog: &Catalog) -> Result<Change, Refusal> {
+    let (topic, node_id) = (existing(call, Action::Admin, catalog, &asked.name)?, call.settings().node_id);
     let count = u32::try_from(asked.count).map_err(|_| TopicError::NoPartitions)?;
     if let (Some(assignments), added @ 1..) = (&asked.assignments, count.saturating_sub(topic.partitions)) {
         if assignments.len() != added as usize {

@@ -1,3 +1,4 @@
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, Change, Topic, TopicError, check_topic_name};
 use firn_io::yield_if_needed;
 use firn_kafka_wire::ErrorCode;
@@ -9,6 +10,7 @@ use super::changes::{change_each, check_replicas};
 use super::sources::{self, Described, SETTING_BYTES, Source, TOPIC_SETTINGS};
 use crate::apis::Api;
 use crate::apis::errors::Refusal;
+use crate::apis::permissions::permit;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -16,7 +18,10 @@ impl Api for CreateTopicsRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<CreateTopicsResponse>, Close> {
         // The engine is given a copy of the request's text.
         call.reserve_reply(call.request_bytes + self.topics.len() * TOPIC_SETTINGS * SETTING_BYTES).await;
-        let create = |asked: &NewTopic, catalog: &Catalog| translate(asked, catalog, call.settings().node_id);
+        let create = |asked: &NewTopic, catalog: &Catalog| {
+            permit(&call.access, Action::Admin, Resource::Topic(&asked.name))?;
+            translate(asked, catalog, call.settings().node_id)
+        };
         let mut topics = Vec::new();
         for (asked, outcome) in change_each(call, &self.topics, self.validate_only, |it| &it.name, create).await? {
             let created = CreatedTopic { name: asked.name.clone(), ..Default::default() };

@@ -1,3 +1,4 @@
+use firn_auth::Action;
 use firn_catalog::{Catalog, Change};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::delete_topics::{
@@ -8,6 +9,7 @@ use firn_records::TopicId;
 use super::changes::{Outcome, change_each, existing};
 use crate::apis::Api;
 use crate::apis::errors::Refusal;
+use crate::apis::partitions::find_topic;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -15,7 +17,8 @@ impl Api for DeleteTopicsRequest {
     async fn serve(mut self, call: &mut Call) -> Result<Option<DeleteTopicsResponse>, Close> {
         let by_name = |name| DeleteTopicState { name: Some(name), ..Default::default() };
         self.topics.extend(self.topic_names.into_iter().map(by_name));
-        let outcomes = change_each(call, &self.topics, false, |asked| (&asked.name, asked.topic_id), translate).await?;
+        let delete = |asked: &_, catalog: &_| translate(call, asked, catalog);
+        let outcomes = change_each(call, &self.topics, false, |asked| (&asked.name, asked.topic_id), delete).await?;
         let answer = |(asked, outcome): (&DeleteTopicState, Outcome)| match outcome {
             Ok(topic) => DeletableTopicResult {
                 name: Some(topic.name.as_str().into()),
@@ -30,10 +33,10 @@ impl Api for DeleteTopicsRequest {
     }
 }
 
-fn translate(asked: &DeleteTopicState, catalog: &Catalog) -> Result<Change, Refusal> {
+fn translate(call: &Call, asked: &DeleteTopicState, catalog: &Catalog) -> Result<Change, Refusal> {
     Ok(Change::Delete(match (&asked.name, asked.topic_id != TopicId::default()) {
-        (Some(name), false) => existing(catalog, name)?.id,
-        (None, true) => catalog.topic_by_id(asked.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.id,
+        (Some(name), false) => existing(call, Action::Admin, catalog, name)?.id,
+        (None, true) => find_topic(catalog, (&call.access, Action::Admin), "", Some(asked.topic_id))?.id,
         _ => return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "a topic is deleted either by name or by id")),
     }))
 }

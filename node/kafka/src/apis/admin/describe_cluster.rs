@@ -1,8 +1,10 @@
+use firn_auth::Resource;
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse};
 
 use crate::apis::Api;
-use crate::apis::metadata::{CLUSTER_OPERATIONS, NOT_ASKED, cluster_id};
+use crate::apis::metadata::cluster_id;
+use crate::apis::permissions::operations;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -23,7 +25,7 @@ impl Api for DescribeClusterRequest {
         }
         let (broker_id, address) = (call.settings().node_id, call.advertised_address());
         let (host, port) = (address.host.into(), address.port.into());
-        let operations = if self.include_cluster_authorized_operations { CLUSTER_OPERATIONS } else { NOT_ASKED };
+        let operations = operations(&call.access, Resource::Node, self.include_cluster_authorized_operations);
         Ok(Some(DescribeClusterResponse {
             cluster_id: cluster_id(call),
             controller_id: broker_id,

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::{Catalog, check_topic_name};
 use firn_io::yield_if_needed;
 use firn_kafka_wire::ErrorCode;
@@ -13,6 +14,7 @@ use super::changes::existing;
 use super::sources::{self, Described, SETTING_BYTES, Source, TOPIC_SETTINGS};
 use crate::apis::Api;
 use crate::apis::errors::Refusal;
+use crate::apis::permissions::permit;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -63,10 +65,13 @@ fn settings_of<'a>(
     catalog: &'a Catalog,
     asked: &DescribeConfigsResource,
 ) -> Result<Vec<Described<'a>>, Refusal> {
+    if asked.resource_type == NODE {
+        permit(&call.access, Action::Read, Resource::Node)?;
+    }
     match (asked.resource_type, &*asked.resource_name) {
         (TOPIC, name) => {
             check_topic_name(name)?;
-            Ok(sources::of_topic(call, existing(catalog, name)?).collect())
+            Ok(sources::of_topic(call, existing(call, Action::Describe, catalog, name)?).collect())
         }
         // This asks for what has been set on all brokers while they ran.
         (NODE, "") => Ok(Vec::new()),

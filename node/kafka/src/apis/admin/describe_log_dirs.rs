@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use firn_auth::{Action, Resource};
 use firn_catalog::Catalog;
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::describe_log_dirs::{
@@ -10,6 +11,7 @@ use firn_records::PartitionId;
 
 use crate::apis::Api;
 use crate::apis::partitions::{find_partition, find_topic};
+use crate::apis::permissions::permit;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -18,10 +20,13 @@ const PARTITION_BYTES: usize = 256;
 
 impl Api for DescribeLogDirsRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<DescribeLogDirsResponse>, Close> {
+        if let Err(refusal) = permit(&call.access, Action::Read, Resource::Node) {
+            return Ok(Some(DescribeLogDirsResponse { error_code: refusal.code, ..Default::default() }));
+        }
         let catalog = call.engine().catalog();
         let all: usize = catalog.topics().map(|topic| topic.partitions as usize).sum();
         call.reserve_reply(if self.topics.is_none() { all * PARTITION_BYTES } else { call.request_bytes }).await;
-        let ids = select(&catalog, self.topics.as_deref());
+        let ids = select(call, &catalog, self.topics.as_deref());
 
         let holdings = call.engine().holdings(ids.clone()).await?;
         let found: Vec<_> =
@@ -49,11 +54,11 @@ impl Api for DescribeLogDirsRequest {
 }
 
 /// Those of the named partitions that exist, or all. A topic's are in a row.
-fn select(catalog: &Catalog, named: Option<&[DescribableLogDirTopic]>) -> Vec<PartitionId> {
+fn select(call: &Call, catalog: &Catalog, named: Option<&[DescribableLogDirTopic]>) -> Vec<PartitionId> {
     let Some(named) = named else { return catalog.topics().flat_map(|topic| topic.partition_ids()).collect() };
     let mut ids = BTreeSet::new();
     for asked in named {
-        let topic = find_topic(catalog, &asked.topic, None);
+        let topic = find_topic(catalog, (&call.access, Action::Describe), &asked.topic, None);
         ids.extend(asked.partitions.iter().flat_map(|&index| find_partition(topic, index)));
     }
     ids.into_iter().collect()

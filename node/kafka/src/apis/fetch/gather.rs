@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
+use firn_auth::Action;
 use firn_engine::{Bounds, Fetched, Read, ReadError, ReadLimits};
 use firn_io::{Moment, Stopped, now, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
@@ -91,7 +92,12 @@ async fn prepare(topics: Vec<FetchTopic>, call: &Call) -> (Vec<FetchedTopic>, Ve
     let mut responses = Vec::with_capacity(topics.len());
     let mut reads = Vec::with_capacity(topics.iter().map(|topic| topic.partitions.len()).sum());
     for asked in topics {
-        let topic = find_topic(&catalog, &asked.topic, (call.version >= TOPIC_IDS_FROM).then_some(asked.topic_id));
+        let topic = find_topic(
+            &catalog,
+            (&call.access, Action::Read),
+            &asked.topic,
+            (call.version >= TOPIC_IDS_FROM).then_some(asked.topic_id),
+        );
         let mut partitions = Vec::with_capacity(asked.partitions.len());
         for wanted in asked.partitions {
             let read = find_partition(topic, wanted.partition).and_then(|partition| {

@@ -12,15 +12,20 @@ use crate::sessions::{Kept, Session};
 /// The request's session, with its changes made. `None` if it wants none, or there is no room for a new one.
 pub(super) async fn open(request: &FetchRequest, call: &Call) -> Result<Option<Kept>, ErrorCode> {
     let (front, uses_topic_ids) = (call.front(), call.version >= TOPIC_IDS_FROM);
-    let old = if request.session_id == 0 { None } else { front.take_session(request.session_id).await };
+    let mut old = if request.session_id == 0 { None } else { front.take_session(request.session_id).await };
+    let keep = |session| front.sessions.keep(session).into_iter().for_each(|kept| front.sessions.put_back(kept));
+    let user = call.access.principal.user();
+    if let Some(anothers) = old.take_if(|old| old.user.as_deref() != user) {
+        keep(anothers);
+    }
     let mut session = match (request.session_epoch, old) {
         (NO_SESSION, _) => return Ok(None),
-        (NEW_SESSION, _) => Session::new((random_u64() % i32::MAX as u64) as i32 + 1, uses_topic_ids),
+        (NEW_SESSION, _) => Session::new((random_u64() % i32::MAX as u64) as i32 + 1, user, uses_topic_ids),
         (_, None) => return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
         (epoch, Some(old)) if (epoch, uses_topic_ids) == (old.next_epoch, old.uses_topic_ids) => old,
         (epoch, Some(old)) => {
             let is_in_step = epoch == old.next_epoch;
-            front.sessions.keep(old).into_iter().for_each(|kept| front.sessions.put_back(kept));
+            keep(old);
             let codes = [ErrorCode::INVALID_FETCH_SESSION_EPOCH, ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR];
             return Err(codes[usize::from(is_in_step)]);
         }

@@ -1,13 +1,14 @@
+use firn_auth::{Action, Principal, Resource};
 use firn_catalog::Catalog;
 use firn_groups::{Consumer, Coordinator, Partitions, Protocol};
+use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::consumer_group_describe::{
     Assignment, ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup, Member, TopicPartitions,
 };
-use firn_kafka_wire::{ByteString, ErrorCode};
 use firn_records::PartitionId;
 
-use super::describe_groups::{explain, measure};
-use super::{by_topic, operations};
+use super::by_topic;
+use super::describe_groups::{Asked, explain, measure, route};
 use crate::apis::Api;
 use crate::call::Call;
 use crate::close::Close;
@@ -17,16 +18,20 @@ const CONSUMER_MEMBER: i8 = 1;
 
 impl Api for ConsumerGroupDescribeRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<ConsumerGroupDescribeResponse>, Close> {
-        let authorized_operations = operations(self.include_authorized_operations);
-        let asked = self.group_ids.into_iter().map(|id| (call.coordinator_of(&id), id)).collect();
-        let read = move |coordinator: &mut Coordinator, id: &ByteString| {
+        let asked = route(call, self.group_ids, self.include_authorized_operations);
+        let read = move |coordinator: &mut Coordinator,
+                         &Asked { ref id, denial, authorized_operations, ref principal }: &Asked| {
             let blank = DescribedGroup { group_id: id.clone(), ..Default::default() };
+            if let Some(error_code) = denial {
+                return DescribedGroup { error_code, ..blank };
+            }
             let message = match coordinator.group(id).map(|group| &group.protocol) {
                 _ if id.is_empty() => return DescribedGroup { error_code: ErrorCode::INVALID_GROUP_ID, ..blank },
                 Some(Protocol::Consumer(consumer)) => {
                     return describe(
                         consumer,
                         coordinator.catalog(),
+                        principal,
                         DescribedGroup { authorized_operations, ..blank },
                     );
                 }
@@ -35,12 +40,18 @@ impl Api for ConsumerGroupDescribeRequest {
             };
             DescribedGroup { error_code: ErrorCode::GROUP_ID_NOT_FOUND, error_message: Some(message), ..blank }
         };
-        let groups = call.read_groups(asked, |it, id| measure(it, id), read).await?;
+        let groups = call.read_groups(asked, |it, asked| measure(it, asked), read).await?;
         Ok(Some(ConsumerGroupDescribeResponse { groups, ..Default::default() }))
     }
 }
 
-fn describe(consumer: &Consumer, catalog: &Catalog, blank: DescribedGroup) -> DescribedGroup {
+/// Topics that the user may not see are left out, as a pattern can assign any.
+fn describe(consumer: &Consumer, catalog: &Catalog, principal: &Principal, blank: DescribedGroup) -> DescribedGroup {
+    let is_seen = |name: &str| principal.may(Action::Describe, Resource::Topic(name));
+    let seen = |mut assignment: Assignment| {
+        assignment.topic_partitions.retain(|topic| is_seen(&topic.topic_name));
+        assignment
+    };
     let members = consumer.members.iter().map(|(id, member)| Member {
         member_id: id.as_str().into(),
         instance_id: member.profile.instance_id.as_deref().map(Into::into),
@@ -48,10 +59,16 @@ fn describe(consumer: &Consumer, catalog: &Catalog, blank: DescribedGroup) -> De
         member_epoch: member.epoch,
         client_id: member.profile.client.id.as_str().into(),
         client_host: member.profile.client.host.as_str().into(),
-        subscribed_topic_names: member.profile.topics.iter().map(|name| name.as_str().into()).collect(),
+        subscribed_topic_names: member
+            .profile
+            .topics
+            .iter()
+            .filter(|name| is_seen(name))
+            .map(|name| name.as_str().into())
+            .collect(),
         subscribed_topic_regex: Some(member.profile.pattern.as_deref().unwrap_or_default().into()),
-        assignment: assignment(member.holdings().copied().collect::<Partitions>().into_iter(), catalog),
-        target_assignment: assignment(member.target.iter().copied(), catalog),
+        assignment: seen(assignment(member.holdings().copied().collect::<Partitions>().into_iter(), catalog)),
+        target_assignment: seen(assignment(member.target.iter().copied(), catalog)),
         member_type: if member.profile.guest.is_some() { CLASSIC_MEMBER } else { CONSUMER_MEMBER },
     });
     DescribedGroup {

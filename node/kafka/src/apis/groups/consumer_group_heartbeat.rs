@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use firn_auth::{Action, Resource};
+use firn_catalog::Topic;
 use firn_groups::{Beat, GroupError, Heartbeat};
 use firn_kafka_wire::consumer_group_heartbeat::{
     AssignedTopicPartitions, Assignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
@@ -7,6 +11,8 @@ use firn_records::PartitionId;
 use super::errors::code;
 use super::{by_topic, client, copy};
 use crate::apis::Api;
+use crate::apis::errors::Refusal;
+use crate::apis::permissions::permit;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -15,6 +21,9 @@ const PARTITION_BYTES: usize = 32;
 
 impl Api for ConsumerGroupHeartbeatRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<ConsumerGroupHeartbeatResponse>, Close> {
+        if let Err(Refusal { code: error_code, message: error_message }) = judge(&self, call) {
+            return Ok(Some(ConsumerGroupHeartbeatResponse { error_code, error_message, ..Default::default() }));
+        }
         // From version 1 on, a client makes its own id.
         let outcome = if call.version >= 1 && self.member_id.trim().is_empty() {
             Err(GroupError::InvalidRequest("the member id is empty"))
@@ -25,7 +34,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
         Ok(Some(match outcome {
             Ok(beat) => {
                 call.reserve_if_large(beat.assigned.as_ref().map_or(0, |it| it.len() * PARTITION_BYTES)).await;
-                respond(beat)
+                respond(beat, call)
             }
             Err(error) => ConsumerGroupHeartbeatResponse {
                 error_code: code(&error),
@@ -34,6 +43,12 @@ impl Api for ConsumerGroupHeartbeatRequest {
             },
         }))
     }
+}
+
+fn judge(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Result<(), Refusal> {
+    permit(&call.access, Action::Read, Resource::Group(&request.group_id))?;
+    let mut names = request.subscribed_topic_names.iter().flatten();
+    names.try_for_each(|name| permit(&call.access, Action::Describe, Resource::Topic(name)))
 }
 
 fn heartbeat(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Heartbeat {
@@ -56,15 +71,20 @@ fn heartbeat(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Heartbeat 
     }
 }
 
-fn respond(beat: Beat) -> ConsumerGroupHeartbeatResponse {
-    let topic = |(topic_id, partitions)| AssignedTopicPartitions { topic_id, partitions };
+/// A pattern may match topics that the user may not see. Those are left out.
+fn respond(beat: Beat, call: &Call) -> ConsumerGroupHeartbeatResponse {
+    let catalog = call.engine().catalog();
+    let topic = |(topic_id, partitions)| {
+        let is_seen = |it: &Arc<Topic>| call.access.principal.may(Action::Describe, Resource::Topic(&it.name));
+        catalog.topic_by_id(topic_id).is_none_or(is_seen).then_some(AssignedTopicPartitions { topic_id, partitions })
+    };
     ConsumerGroupHeartbeatResponse {
         member_id: Some(beat.member_id.into()),
         member_epoch: beat.epoch,
         heartbeat_interval_ms: beat.interval_ms,
         assignment: beat
             .assigned
-            .map(|it| Assignment { topic_partitions: by_topic(it).into_iter().map(topic).collect() }),
+            .map(|it| Assignment { topic_partitions: by_topic(it).into_iter().filter_map(topic).collect() }),
         ..Default::default()
     }
 }

@@ -23,6 +23,8 @@ pub(super) fn code(error: &GroupError) -> ErrorCode {
         GroupError::NotEmpty => ErrorCode::NON_EMPTY_GROUP,
         GroupError::Subscribed => ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC,
         GroupError::MetadataTooLarge => ErrorCode::OFFSET_METADATA_TOO_LARGE,
+        // It is not retriable, and unlike GROUP_MAX_SIZE_REACHED does not blame the count of members.
+        GroupError::TooManyGroups => ErrorCode::POLICY_VIOLATION,
         GroupError::OutOfMemory | GroupError::DiskFull => ErrorCode::COORDINATOR_NOT_AVAILABLE,
     }
 }

@@ -1,9 +1,12 @@
+use firn_auth::{Action, Resource};
 use firn_catalog::{Change, NewTopic};
 use firn_kafka_wire::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use firn_kafka_wire::{ByteString, ErrorCode};
 
 use super::OFFSETS_TOPIC;
 use crate::apis::Api;
+use crate::apis::errors::Refusal;
+use crate::apis::permissions::permit;
 use crate::call::Call;
 use crate::close::Close;
 
@@ -22,27 +25,27 @@ impl Api for FindCoordinatorRequest {
             call.engine().change_topics(vec![Change::Create(topic)], false).await?;
         }
         call.reserve_if_large(self.coordinator_keys.len() * ANSWER_BYTES).await;
-        let found = find(self.key_type, call);
         if call.version >= 4 {
-            let coordinators = self.coordinator_keys.into_iter().map(|key| Coordinator { key, ..found.clone() });
+            let coordinators = self.coordinator_keys.into_iter().map(|key| find(self.key_type, key, call));
             return Ok(Some(FindCoordinatorResponse { coordinators: coordinators.collect(), ..Default::default() }));
         }
-        let Coordinator { node_id, host, port, error_code, error_message, .. } = found;
+        let Coordinator { node_id, host, port, error_code, error_message, .. } = find(self.key_type, self.key, call);
         Ok(Some(FindCoordinatorResponse { error_code, error_message, node_id, host, port, ..Default::default() }))
     }
 }
 
 /// The refusals are ones that clients give up on.
-fn find(key_type: i8, call: &Call) -> Coordinator {
-    let (error_code, message) = match key_type {
-        GROUP => {
-            let (address, node_id) = (call.advertised_address(), call.settings().node_id);
-            return Coordinator { node_id, host: address.host.into(), port: address.port.into(), ..Default::default() };
-        }
-        TRANSACTION => (ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "firn does not support transactions"),
-        SHARE => (ErrorCode::INVALID_REQUEST, "firn does not support share groups"),
-        _ => (ErrorCode::INVALID_REQUEST, "the key type is not known"),
+fn find(key_type: i8, key: ByteString, call: &Call) -> Coordinator {
+    let refuse = |code, message| Err(Refusal { code, message: Some(ByteString::from_static(message)) });
+    let verdict = match key_type {
+        GROUP => permit(&call.access, Action::Describe, Resource::Group(&key)),
+        TRANSACTION => refuse(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, "firn does not support transactions"),
+        SHARE => refuse(ErrorCode::INVALID_REQUEST, "firn does not support share groups"),
+        _ => refuse(ErrorCode::INVALID_REQUEST, "the key type is not known"),
     };
-    let error_message = Some(ByteString::from_static(message));
-    Coordinator { node_id: -1, port: -1, error_code, error_message, ..Default::default() }
+    if let Err(Refusal { code: error_code, message: error_message }) = verdict {
+        return Coordinator { key, node_id: -1, port: -1, error_code, error_message, ..Default::default() };
+    }
+    let (address, node_id) = (call.advertised_address(), call.settings().node_id);
+    Coordinator { key, node_id, host: address.host.into(), port: address.port.into(), ..Default::default() }
 }

@@ -1,14 +1,19 @@
 use bytes::Bytes;
+use firn_auth::Action;
 use firn_groups::{GroupError, Join, Joined, JoinedMember, Offer};
 use firn_kafka_wire::join_group::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
 
 use super::{client, copy};
 use crate::apis::Api;
+use crate::apis::permissions::deny_group;
 use crate::call::Call;
 use crate::close::Close;
 
 impl Api for JoinGroupRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<JoinGroupResponse>, Close> {
+        if let Some(error_code) = deny_group(&call.access, Action::Read, &self.group_id) {
+            return Ok(Some(JoinGroupResponse { error_code, ..Default::default() }));
+        }
         let (shard, join) = (call.coordinator_of(&self.group_id), join(&self, call));
         let mut member_id = join.member_id.clone();
         let waiting = call

@@ -1,13 +1,18 @@
+use firn_auth::Action;
 use firn_groups::{Caller, Coordinator};
 use firn_kafka_wire::leave_group::{LeaveGroupRequest, LeaveGroupResponse, MemberIdentity, MemberResponse};
 
 use super::errors::{code, code_of};
 use crate::apis::Api;
+use crate::apis::permissions::deny_group;
 use crate::call::Call;
 use crate::close::Close;
 
 impl Api for LeaveGroupRequest {
     async fn serve(mut self, call: &mut Call) -> Result<Option<LeaveGroupResponse>, Close> {
+        if let Some(error_code) = deny_group(&call.access, Action::Read, &self.group_id) {
+            return Ok(Some(LeaveGroupResponse { error_code, ..Default::default() }));
+        }
         let is_single = call.version <= 2;
         if is_single {
             self.members.push(MemberIdentity { member_id: self.member_id.clone(), ..Default::default() });

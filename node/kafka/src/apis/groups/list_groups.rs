@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use firn_auth::{Action, Resource};
 use firn_groups::{Coordinator, Protocol};
 use firn_kafka_wire::ByteString;
 use firn_kafka_wire::list_groups::{ListGroupsRequest, ListGroupsResponse, ListedGroup};
@@ -21,7 +22,11 @@ impl Api for ListGroupsRequest {
         let filters: Filters = Arc::new([self.states_filter, self.types_filter].map(lower));
         let asked = call.engine().handle().shards().map(|shard| (shard, filters.clone())).collect();
         let groups = call.read_groups(asked, |it, _| measure(it), |it, filters| list(it, filters)).await?;
-        Ok(Some(ListGroupsResponse { groups: groups.into_iter().flatten().collect(), ..Default::default() }))
+        let is_seen = |it: &ListedGroup| call.access.principal.may(Action::Describe, Resource::Group(&it.group_id));
+        Ok(Some(ListGroupsResponse {
+            groups: groups.into_iter().flatten().filter(is_seen).collect(),
+            ..Default::default()
+        }))
     }
 }
 

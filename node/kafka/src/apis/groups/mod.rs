@@ -15,7 +15,6 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod routing;
-
 mod sync_group;
 
 use firn_groups::Client;
@@ -23,18 +22,10 @@ use firn_kafka_wire::ByteString;
 use firn_records::{PartitionId, TopicId};
 
 pub use self::embedded::EMBEDDED;
-use super::metadata::NOT_ASKED;
 use crate::call::Call;
 
 /// Kafka keeps offsets in this topic, and clients expect to find it. Here it stays empty.
 pub(super) const OFFSETS_TOPIC: &str = firn_catalog::OFFSETS_TOPIC;
-
-/// Every client may read, delete and describe a group, and describe and alter its settings.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-
-fn operations(is_asked: bool) -> i32 {
-    if is_asked { GROUP_OPERATIONS } else { NOT_ASKED }
-}
 
 /// The host is written as Kafka writes it.
 fn client(call: &Call) -> Client {

@@ -1,3 +1,6 @@
+use firn_auth::{Action, Resource};
+use firn_catalog::Topic;
+use firn_front::Access;
 use firn_groups::{Committed, Coordinator, Offsets};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::offset_fetch::{
@@ -10,11 +13,25 @@ use super::by_topic;
 use super::errors::code;
 use crate::apis::Api;
 use crate::apis::partitions::{find_partition, find_topic};
+use crate::apis::permissions::deny_group;
 use crate::call::Call;
 use crate::close::Close;
 
 /// For each offset in a reply, before its metadata.
 const OFFSET_BYTES: usize = 96;
+
+struct Asked {
+    group: OffsetFetchRequestGroup,
+    version: i16,
+    access: Access,
+}
+
+impl Asked {
+    fn find<'a>(&self, coordinator: &'a Coordinator, named: &OffsetFetchRequestTopics) -> Result<&'a Topic, ErrorCode> {
+        let id = (self.version >= 10).then_some(named.topic_id);
+        find_topic(coordinator.catalog(), (&self.access, Action::Describe), &named.name, id)
+    }
+}
 
 impl Api for OffsetFetchRequest {
     async fn serve(mut self, call: &mut Call) -> Result<Option<OffsetFetchResponse>, Close> {
@@ -28,14 +45,11 @@ impl Api for OffsetFetchRequest {
             let topics = self.topics.map(|topics| topics.into_iter().map(topic).collect());
             self.groups.push(OffsetFetchRequestGroup { group_id: self.group_id, topics, ..Default::default() });
         }
-        let asked = self.groups.into_iter().map(|group| (call.coordinator_of(&group.group_id), group)).collect();
-        let mut groups = call
-            .read_groups(
-                asked,
-                move |it, asked| measure(it, asked, version),
-                move |it, asked| fetch(it, asked, version),
-            )
-            .await?;
+        let route = |group: OffsetFetchRequestGroup| {
+            (call.coordinator_of(&group.group_id), Asked { group, version, access: call.access.clone() })
+        };
+        let asked = self.groups.into_iter().map(route).collect();
+        let mut groups = call.read_groups(asked, |it, asked| measure(it, asked), |it, asked| fetch(it, asked)).await?;
         Ok(Some(match groups.pop_if(|_| version <= 7) {
             Some(only) => flatten(only),
             None => OffsetFetchResponse { groups, ..Default::default() },
@@ -43,25 +57,27 @@ impl Api for OffsetFetchRequest {
     }
 }
 
-fn measure(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i16) -> usize {
-    let Some(group) = coordinator.group(&asked.group_id) else { return 0 };
+fn measure(coordinator: &Coordinator, asked: &Asked) -> usize {
+    let Some(group) = coordinator.group(&asked.group.group_id) else { return 0 };
     let size_bytes = |committed: &Committed| OFFSET_BYTES + 2 * committed.metadata.len();
-    let Some(topics) = &asked.topics else { return group.offsets.iter().map(|(_, it)| size_bytes(it)).sum() };
+    let Some(topics) = &asked.group.topics else { return group.offsets.iter().map(|(_, it)| size_bytes(it)).sum() };
     let partitions = topics.iter().flat_map(|named| {
-        let topic = find_topic(coordinator.catalog(), &named.name, (version >= 10).then_some(named.topic_id));
+        let topic = asked.find(coordinator, named);
         named.partition_indexes.iter().flat_map(move |index| find_partition(topic, *index))
     });
     partitions.filter_map(|partition| group.offsets.get(partition)).map(size_bytes).sum()
 }
 
-fn fetch(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i16) -> OffsetFetchResponseGroup {
-    let group_id = asked.group_id.clone();
-    let offsets = match coordinator.offsets(&group_id, asked.member_id.as_deref(), asked.member_epoch) {
+fn fetch(coordinator: &Coordinator, asked: &Asked) -> OffsetFetchResponseGroup {
+    let OffsetFetchRequestGroup { group_id, member_id, member_epoch, .. } = &asked.group;
+    let find = || coordinator.offsets(group_id, member_id.as_deref(), *member_epoch).map_err(|error| code(&error));
+    let group_id = group_id.clone();
+    let offsets = match deny_group(&asked.access, Action::Describe, &group_id).map_or_else(find, Err) {
         Ok(offsets) => offsets,
-        Err(error) => return OffsetFetchResponseGroup { group_id, error_code: code(&error), topics: Vec::new() },
+        Err(error_code) => return OffsetFetchResponseGroup { group_id, error_code, topics: Vec::new() },
     };
     let answer = |named: &OffsetFetchRequestTopics| {
-        let topic = find_topic(coordinator.catalog(), &named.name, (version >= 10).then_some(named.topic_id));
+        let topic = asked.find(coordinator, named);
         let partitions = named.partition_indexes.iter().map(|&partition_index| {
             let committed = find_partition(topic, partition_index).ok().and_then(|partition| offsets?.get(partition));
             OffsetFetchResponsePartitions {
@@ -70,7 +86,10 @@ fn fetch(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i1
                 committed_leader_epoch: committed.map_or(-1, |it| it.leader_epoch),
                 metadata: Some(committed.map_or("", |it| &it.metadata).into()),
                 // A name that is not known merely has no offsets.
-                error_code: topic.err().filter(|code| *code == ErrorCode::UNKNOWN_TOPIC_ID).unwrap_or_default(),
+                error_code: topic
+                    .err()
+                    .filter(|code| *code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+                    .unwrap_or_default(),
             }
         });
         OffsetFetchResponseTopics {
@@ -79,9 +98,13 @@ fn fetch(coordinator: &Coordinator, asked: &OffsetFetchRequestGroup, version: i1
             partitions: partitions.collect(),
         }
     };
-    let topics = match &asked.topics {
+    let topics = match &asked.group.topics {
         Some(topics) => topics.iter().map(answer).collect(),
-        None => offsets.iter().flat_map(|offsets| everything(coordinator, offsets)).map(|it| answer(&it)).collect(),
+        None => {
+            let all = offsets.iter().flat_map(|offsets| everything(coordinator, offsets));
+            let seen = all.filter(|it| asked.access.principal.may(Action::Describe, Resource::Topic(&it.name)));
+            seen.map(|it| answer(&it)).collect()
+        }
     };
     OffsetFetchResponseGroup { group_id, topics, error_code: ErrorCode::NONE }
 }

@@ -1,13 +1,18 @@
+use firn_auth::Action;
 use firn_groups::{Caller, Coordinator, GroupError, Sync, Synced, Waiting};
 use firn_kafka_wire::ErrorCode;
 use firn_kafka_wire::sync_group::{SyncGroupRequest, SyncGroupResponse};
 
 use crate::apis::Api;
+use crate::apis::permissions::deny_group;
 use crate::call::Call;
 use crate::close::Close;
 
 impl Api for SyncGroupRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<SyncGroupResponse>, Close> {
+        if let Some(error_code) = deny_group(&call.access, Action::Read, &self.group_id) {
+            return Ok(Some(SyncGroupResponse { error_code, ..Default::default() }));
+        }
         let refuse = |error_code| SyncGroupResponse { error_code, ..Default::default() };
         if call.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
             return Ok(Some(refuse(ErrorCode::INCONSISTENT_GROUP_PROTOCOL)));

@@ -1,0 +1,27 @@
+# From the repository's root: docker build -f tuning/docker/Dockerfile -t firn .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && groupadd --gid 10001 firn \
+    && useradd --uid 10001 --gid firn --home-dir /var/lib/firn --shell /usr/sbin/nologin firn \
+    && install -d -o firn -g firn -m 750 /var/lib/firn
+COPY --from=build /source/target/release/firn /source/target/release/firn-loadgen /usr/local/bin/
+COPY LICENSE tuning/debian/copyright /usr/share/doc/firn/
+
+# A published port does not reach loopback. So the node starts only with sign-in, or with --allow-anonymous.
+ENV FIRN_DATA_DIR=/var/lib/firn/data \
+    FIRN_KAFKA_LISTEN=0.0.0.0:9092 \
+    FIRN_PULSAR_LISTEN=0.0.0.0:6650 \
+    FIRN_ADMIN_LISTEN=0.0.0.0:8080
+USER 10001:10001
+WORKDIR /var/lib/firn
+VOLUME /var/lib/firn
+EXPOSE 9092 6650 8080
+ENTRYPOINT ["firn"]
+CMD ["serve"]
