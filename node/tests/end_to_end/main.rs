@@ -9,6 +9,7 @@ mod crashes;
 mod demo;
 mod disk_space;
 mod drain;
+mod golden;
 mod inspect;
 mod keys;
 mod lifecycle;
