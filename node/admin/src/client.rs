@@ -100,7 +100,11 @@ impl Client {
     fn exchange<T: DeserializeOwned>(&self, method: Method, path: &str, body: Vec<u8>) -> Result<T, ClientError> {
         let address = &self.address;
         let unreachable = |cause: &dyn Error| {
-            let tls = if self.tls.is_some() { "the certificates" } else { "whether it needs https://" };
+            let tls = if self.tls.is_some() {
+                "--ca-file and the names in its certificate"
+            } else {
+                "whether it needs https://"
+            };
             ClientError::Unreachable(format!(
                 "no firn answers on {address} ({cause}): check --admin, and that it runs, and {tls}"
             ))

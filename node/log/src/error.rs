@@ -70,7 +70,8 @@ impl Display for Damage {
         write!(f, "cannot recover {}: {}", self.path.display(), self.detail())?;
         write!(
             f,
-            "; nothing was dropped: put a good copy of the file back, or run `firn check --data-dir DIR --repair`"
+            "; nothing was dropped: put a good copy of the file back, or run \
+             `firn check --repair` with the node's --data-dir, --remote and --config"
         )
     }
 }

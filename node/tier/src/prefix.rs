@@ -77,7 +77,7 @@ pub enum PrefixError {
     Unfenced,
     #[error(
         "the bucket prefix's owner object cannot be used ({0}): put a good copy back, run \
-         `firn check --data-dir DIR --repair`, or use another prefix"
+         `firn check --repair` with the node's --data-dir, --remote and --config, or use another prefix"
     )]
     Damaged(#[from] FormatError),
 }

@@ -70,7 +70,8 @@ impl Tier {
         let Some(bytes) = self.disk.read_whole(&path).await? else { return Ok(self.create(id, folder, directory)) };
         let state = State::decode(&bytes, id).map_err(|error| {
             TierError::Local(format!(
-                "cannot use {}: {error}; put a good copy of the file back, or run `firn check --data-dir DIR --repair`",
+                "cannot use {}: {error}; put a good copy of the file back, or run \
+                 `firn check --repair` with the node's --data-dir, --remote and --config",
                 path.display()
             ))
         })?;

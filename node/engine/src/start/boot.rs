@@ -143,7 +143,7 @@ fn deal(mut recovered: Recovered, catalog: &Catalog, shards: usize) -> Result<Ve
             what: "the catalog".into(),
             reason: format!(
                 "it lacks partition {}, which a journal holds: put a good copy of the journals back, or run \
-                 `firn check --data-dir DIR --repair`",
+                 `firn check --repair` with the node's --data-dir, --remote and --config",
                 partition.id
             ),
         })?;
