@@ -14,7 +14,7 @@ pub struct Options {
     /// Fewer, shorter and smaller runs, which show little of the spread
     #[arg(long)]
     pub quick: bool,
-    /// The rows to measure [default: all but busy-check]
+    /// The rows to measure [default: all but busy-check and soak]
     #[arg(long, value_name = "ROW,...", value_delimiter = ',')]
     pub only: Vec<Part>,
     /// The servers of the first seven rows [default: all, and with --quick all but kafka-sync]
@@ -69,6 +69,7 @@ pub enum Part {
     Partitions,
     Segments,
     BusyCheck,
+    Soak,
 }
 
 /// The name of a choice, as the command line spells it.
@@ -90,6 +91,9 @@ pub struct Effort {
     /// The smaller of the two histories that are compared. The other is ten times as long.
     pub remote_segments: u64,
     pub busy_seconds: u64,
+    /// How often the node of the soak is started, and how long it then runs.
+    pub soak_lives: u64,
+    pub soak_life_seconds: u64,
 }
 
 impl Effort {
@@ -103,6 +107,8 @@ impl Effort {
         local_mib: 2048,
         remote_segments: 10_000,
         busy_seconds: 600,
+        soak_lives: 5,
+        soak_life_seconds: 360,
     };
     const QUICK: Self = Self {
         repetitions: 1,
@@ -114,6 +120,8 @@ impl Effort {
         local_mib: 768,
         remote_segments: 200,
         busy_seconds: 20,
+        soak_lives: 3,
+        soak_life_seconds: 24,
     };
 
     pub fn measured(&self) -> Duration {
@@ -132,7 +140,7 @@ impl Options {
     }
 
     pub fn wants(&self, part: Part) -> bool {
-        (self.only.is_empty() && part != Part::BusyCheck) || self.only.contains(&part)
+        (self.only.is_empty() && !matches!(part, Part::BusyCheck | Part::Soak)) || self.only.contains(&part)
     }
 
     pub fn contenders(&self) -> Vec<Contender> {

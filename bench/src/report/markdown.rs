@@ -6,13 +6,14 @@ use super::series::quantity;
 use super::{Limit, Measure, Results, Row, Section, Series, Trial, Verdict, figure};
 use crate::options::name_of;
 
-const SECTIONS: [(Section, &str); 6] = [
+const SECTIONS: [(Section, &str); 7] = [
     (Section::Producers, "Producers"),
     (Section::Subscriptions, "Shared subscriptions"),
     (Section::Footprint, "Memory, start-up and idling"),
     (Section::Reads, "Reads"),
     (Section::Growth, "Growth"),
     (Section::Checks, "Checks"),
+    (Section::Soak, "Soak"),
 ];
 
 /// Above this share of a core, other processes may have changed a run's result.

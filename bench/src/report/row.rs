@@ -13,6 +13,7 @@ pub enum Section {
     Reads,
     Growth,
     Checks,
+    Soak,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]

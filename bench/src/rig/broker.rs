@@ -1,6 +1,6 @@
-//! A blocking Kafka client for setting rows up, and for the single requests that are timed. It generates no load.
+//! A blocking Kafka client for setting rows up, for the single requests that are timed, and for the soak.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use firn_kafka_wire::create_topics::{CreateTopicsRequest, NewTopic, NewTopicConfig};
 use firn_kafka_wire::delete_topics::DeleteTopicsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use firn_kafka_wire::init_producer_id::InitProducerIdRequest;
 use firn_kafka_wire::list_offsets::{self, ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
 use firn_kafka_wire::sasl_authenticate::SaslAuthenticateRequest;
@@ -32,6 +33,10 @@ impl<T: Read + Write + Send> Stream for T {}
 pub struct Broker(Box<dyn Stream>);
 
 impl Broker {
+    pub fn connect_plain(address: SocketAddr) -> Result<Self> {
+        Self::connect(address, None)
+    }
+
     pub(super) fn connect(address: SocketAddr, security: Option<&Security>) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
@@ -73,18 +78,31 @@ impl Broker {
     pub fn append(&mut self, topic: &str, partitions: i32) -> Result<()> {
         let mut batch = BatchBuilder::new(Codec::None);
         batch.push(SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64, None, Some(&[0; 100]), &[]);
-        let records = Some(batch.finish());
+        self.produce(topic, partitions, batch.finish()).map(drop)
+    }
+
+    /// The id and epoch of a new idempotent producer.
+    pub fn new_producer(&mut self) -> Result<(i64, i16)> {
+        let reply = self.call(4, &InitProducerIdRequest::default())?;
+        check("get", "a producer id", [reply.error_code].into_iter())?;
+        Ok((reply.producer_id, reply.producer_epoch))
+    }
+
+    /// Appends `batch` to each of the first `partitions`, and returns its offset in one of them.
+    pub fn produce(&mut self, topic: &str, partitions: i32, batch: Bytes) -> Result<u64> {
         let partition_data =
-            (0..partitions).map(|index| ProducePartition { index, records: records.clone() }).collect();
+            (0..partitions).map(|index| ProducePartition { index, records: Some(batch.clone()) }).collect();
         let topic_data = vec![ProduceTopic { name: topic.into(), partition_data, ..Default::default() }];
         let request = ProduceRequest { acks: -1, timeout_ms: TIMEOUT_MS, topic_data, ..Default::default() };
         let reply = self.call(9, &request)?;
-        let partitions = reply.responses.iter().flat_map(|topic| &topic.partition_responses);
-        check("append to", topic, partitions.map(|partition| partition.error_code))
+        let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partition_responses);
+        check("append to", topic, partitions.clone().map(|partition| partition.error_code))?;
+        let first = partitions.next().ok_or_else(|| format!("the answer to an append to {topic} is empty"))?;
+        Ok(first.base_offset as u64)
     }
 
-    /// Fetches from partition 0 with the limits of Kafka's own consumer, until a reply holds the record at `offset`.
-    pub fn fetch(&mut self, topic: &str, offset: u64) -> Result<()> {
+    /// One fetch from partition 0, with the limits of Kafka's own consumer.
+    pub fn batches(&mut self, topic: &str, offset: u64) -> Result<impl Iterator<Item = Result<Batch>> + use<>> {
         let partition =
             FetchPartition { fetch_offset: offset as i64, partition_max_bytes: 1 << 20, ..Default::default() };
         let topics = vec![FetchTopic { topic: topic.into(), partitions: vec![partition], ..Default::default() }];
@@ -96,12 +114,17 @@ impl Broker {
             topics,
             ..Default::default()
         };
-        let batch = wait::until(&format!("offset {offset} of {topic}"), 0, || {
-            let reply = self.call(12, &request)?;
-            let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
-            check("fetch from", topic, partitions.clone().map(|partition| partition.error_code))?;
-            Ok(partitions.find_map(|partition| Batch::split(partition.records.to_bytes()).next()).transpose()?)
-        })?;
+        let reply = self.call(12, &request)?;
+        let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
+        check("fetch from", topic, partitions.clone().map(|partition| partition.error_code))?;
+        let records = partitions.next().map(|partition| partition.records.to_bytes()).unwrap_or_default();
+        Ok(Batch::split(records).map(|batch| -> Result<Batch> { Ok(batch?) }))
+    }
+
+    /// Fetches until a reply holds the record at `offset`.
+    pub fn fetch(&mut self, topic: &str, offset: u64) -> Result<()> {
+        let batch =
+            wait::until(&format!("offset {offset} of {topic}"), 0, || self.batches(topic, offset)?.next().transpose())?;
         batch.verify_crc()?;
         if !(batch.base_offset().0..batch.end_offset().0).contains(&offset) {
             return Err(format!("a fetch from {topic} at offset {offset} returned other records").into());
@@ -112,6 +135,11 @@ impl Broker {
     /// How many records have ever been appended to the topic.
     pub fn records(&mut self, topic: &str, partitions: i32) -> Result<u64> {
         self.sum_offsets(topic, partitions, list_offsets::LATEST)
+    }
+
+    /// The offset before which partition 0 has expired.
+    pub fn first_offset(&mut self, topic: &str) -> Result<u64> {
+        self.sum_offsets(topic, 1, list_offsets::EARLIEST)
     }
 
     /// The offset before which partition 0 is in the bucket alone.
@@ -153,8 +181,9 @@ impl Broker {
     }
 }
 
+/// A refusal that may pass is an [`io::Error`], as a lost connection is.
 fn check(action: &str, topic: &str, mut codes: impl Iterator<Item = ErrorCode>) -> Result<()> {
-    codes
-        .find(|&code| code != ErrorCode::NONE)
-        .map_or(Ok(()), |code| Err(format!("cannot {action} {topic}: {code:?}").into()))
+    let Some(code) = codes.find(|&code| code != ErrorCode::NONE) else { return Ok(()) };
+    let why = format!("cannot {action} {topic}: {code:?}");
+    Err(if code.is_retriable() { io::Error::other(why).into() } else { why.into() })
 }

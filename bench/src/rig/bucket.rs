@@ -62,6 +62,22 @@ impl Bucket {
         Ok((outcome?, self.server.faults_injected() - earlier_stalls))
     }
 
+    pub fn set_faults(&self, faults: Faults) {
+        self.server.set_faults(faults);
+    }
+
+    pub fn faults_injected(&self) -> u64 {
+        self.server.faults_injected()
+    }
+
+    pub fn set_outage(&self, is_down: bool) {
+        self.server.set_outage(is_down);
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.server.objects().into_values().sum()
+    }
+
     /// Moves the bucket to `cores` for good, and behind whatever else runs there: a real one takes none of the
     /// machine's time.
     pub fn step_aside(&self, cores: &[usize]) -> Result<()> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -13,7 +15,7 @@ use tempfile::TempDir;
 
 use super::child::{self, Child};
 use super::security::Security;
-use super::{Broker, Bucket, Meter, Metrics, Rig, cpu, wait};
+use super::{Broker, Bucket, MIB, Meter, Metrics, Rig, cpu, wait};
 use crate::Result;
 
 pub(super) const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/peer");
@@ -178,6 +180,24 @@ impl Server {
         self.start_again(rig, flags)
     }
 
+    /// Ends firn by SIGKILL, or else by a signal that must stop it cleanly. Returns its peak resident MiB.
+    pub fn stop(&mut self, signal: Signal) -> Result<f64> {
+        self.child.check_running()?;
+        let mut peak_mib = self.peak_resident_mib()?;
+        if signal == Signal::KILL {
+            self.child.kill();
+            return Ok(peak_mib);
+        }
+        self.child.signal(signal)?;
+        // Stopping takes memory too, and the figure goes with the process.
+        wait::until("firn to stop", 2, || {
+            let Ok(mib) = self.peak_resident_mib() else { return Ok(Some(())) };
+            peak_mib = peak_mib.max(mib);
+            Ok(None)
+        })?;
+        self.child.finish().map(|()| peak_mib)
+    }
+
     /// Kills firn, deletes its data directory, and starts it on one made from `bucket`. Returns what the restore took.
     pub fn restore(&mut self, rig: &Rig, bucket: &Bucket) -> Result<(Duration, u64)> {
         self.child.kill();
@@ -193,7 +213,7 @@ impl Server {
         self.start_again(rig, &[]).map(|()| took)
     }
 
-    fn start_again(&mut self, rig: &Rig, flags: &[&str]) -> Result<()> {
+    pub fn start_again(&mut self, rig: &Rig, flags: &[&str]) -> Result<()> {
         rustix::fs::sync();
         let started = Instant::now();
         self.child = Child::spawn("firn", firn_command(rig, &self.place, &self.environment).args(flags))?;
@@ -218,8 +238,13 @@ impl Server {
         Metrics::scrape(self.admin_address())
     }
 
-    pub(super) fn admin_address(&self) -> SocketAddr {
+    pub fn admin_address(&self) -> SocketAddr {
         next_port(self.address)
+    }
+
+    /// Of firn.
+    pub fn pulsar_address(&self) -> SocketAddr {
+        next_port(self.admin_address())
     }
 
     pub fn meter(&self) -> Result<Meter> {
@@ -229,6 +254,17 @@ impl Server {
     /// Since the process started.
     pub fn peak_resident_mib(&self) -> Result<f64> {
         cpu::mebibytes(&format!("/proc/{}/status", self.child.id()), "VmHWM")
+    }
+
+    /// Sockets included. Fails if the server has ended.
+    pub fn open_files(&mut self) -> Result<usize> {
+        self.child.check_running()?;
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.child.id()))?.count())
+    }
+
+    /// What its data directory takes of the disk.
+    pub fn disk_mib(&self) -> Result<f64> {
+        Ok(allocated_bytes(&self.directory.path().join("data"))? as f64 / MIB as f64)
     }
 
     /// Takes the server off the processors while others are measured.
@@ -285,6 +321,15 @@ fn firn_command(rig: &Rig, place: &[String], environment: &[(&str, String)]) -> 
     // Local copies stay, however full the disk of this machine is.
     command.args(["--set", "disk.eviction.threshold=1"]);
     command
+}
+
+/// Leaves out what is deleted while it counts.
+fn allocated_bytes(folder: &Path) -> Result<u64> {
+    let bytes_of = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => allocated_bytes(&entry.path()).unwrap_or(0),
+        metadata => metadata.map_or(0, |metadata| metadata.blocks() * 512),
+    };
+    Ok(fs::read_dir(folder)?.flatten().map(bytes_of).sum())
 }
 
 /// The first of three free ports in a row, below those that the kernel hands to clients.

@@ -11,6 +11,7 @@ mod local;
 mod segments;
 mod shared;
 mod side_by_side;
+mod soak;
 mod stalls;
 mod targets;
 mod tls;
@@ -65,6 +66,7 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     take(Section::Growth, Part::Partitions, &mut || growth::partitions(rig));
     take(Section::Growth, Part::Segments, &mut || segments::measure(rig));
     take(Section::Checks, Part::BusyCheck, &mut || busy_check::measure(rig));
+    take(Section::Soak, Part::Soak, &mut || soak::measure(rig));
     (results.seconds, results.is_interrupted) = (rig.started.elapsed().as_secs(), wait::signal().is_some());
     Ok(())
 }
