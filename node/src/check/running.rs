@@ -1,6 +1,6 @@
 //! A check that a running node makes, through its admin port.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use firn_admin::Client;
 use firn_admin::check::{CHECK, Check, CheckRequest};
@@ -12,11 +12,11 @@ use crate::failure::Failure;
 pub fn check(client: &Client, request: &CheckRequest) -> Result<Check, Failure> {
     let progress = Progress::new();
     let mut check: Check = client.post(CHECK, request).map_err(Failure::cannot_run)?;
-    let mut pause = Duration::from_millis(5);
+    let started = Instant::now();
     while !check.done {
         progress.show(&check.tally);
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(progress::INTERVAL);
+        // So the end is seen within a hundredth of the check's time.
+        std::thread::sleep((started.elapsed() / 100).clamp(Duration::from_millis(5), progress::INTERVAL));
         check = client.get(&format!("{CHECK}/{}", check.number.unwrap_or_default())).map_err(Failure::cannot_run)?;
     }
     Ok(check)
