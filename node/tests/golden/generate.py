@@ -192,7 +192,9 @@ def write_groups(node):
         assert not member.poll(DEADLINE_S).error()
         member.commit(offsets=[kafka.TopicPartition("codecs", 0, 7, group), kafka.TopicPartition("codecs", 1, 2)], asynchronous=False)
         node.members.append(member)
-    return {group: {"members": ["golden"], "offsets": [["codecs", 0, 7, group], ["codecs", 1, 2, ""]]} for group in ["classic", "kip-848"]}
+    # This client sends an offset's metadata with the NUL that ends it.
+    return {group: {"members": ["golden"], "offsets": [["codecs", 0, 7, group + "\0"], ["codecs", 1, 2, ""]]}
+            for group in ["classic", "kip-848"]}
 
 
 def describe(node, groups, is_restored):
