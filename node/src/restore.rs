@@ -20,7 +20,7 @@ pub struct RestoreFlags {
     /// The new node's data directory: empty, or left by a restore that was cut short
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
-    /// The old node's bucket, which the new one takes over [default: s3BucketName]
+    /// The old node's bucket, which the new one takes over [default: the one in the file of --config]
     #[arg(long, value_name = "URL")]
     remote: Option<String>,
     #[command(flatten)]

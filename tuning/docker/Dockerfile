@@ -13,12 +13,9 @@ RUN apt-get update \
     && install -d -o firn -g firn -m 750 /var/lib/firn
 COPY --from=build /source/target/release/firn /source/target/release/firn-loadgen /usr/local/bin/
 COPY LICENSE tuning/debian/copyright /usr/share/doc/firn/
+COPY tuning/docker/firn.toml /etc/firn/firn.toml
 
-# A published port does not reach loopback. So the node starts only with sign-in, or with --allow-anonymous.
-ENV FIRN_DATA_DIR=/var/lib/firn/data \
-    FIRN_KAFKA_LISTEN=0.0.0.0:9092 \
-    FIRN_PULSAR_LISTEN=0.0.0.0:6650 \
-    FIRN_ADMIN_LISTEN=0.0.0.0:8080
+ENV FIRN_CONFIG=/etc/firn/firn.toml
 USER 10001:10001
 WORKDIR /var/lib/firn
 VOLUME /var/lib/firn

@@ -53,8 +53,12 @@ impl Target {
     pub fn of(flags: &CheckFlags) -> Result<Self, Failure> {
         let offline = Offline::load(&flags.config)?;
         let scope = flags.request().scope(offline.config.node.check.grace.duration()).map_err(Failure::cannot_run)?;
-        let usual = flags.remote.is_none().then(|| Path::new(&offline.config.place.data_dir));
-        let data_dir = flags.data_dir.as_deref().or(usual).map(absolute).transpose()?;
+        let unnamed = || Failure::cannot_run("the file has no data.dir: give --data-dir, --remote or --admin");
+        let data_dir = match (&flags.data_dir, &flags.remote) {
+            (None, None) => Some(offline.config.stated_data_dir().ok_or_else(unnamed)?),
+            (data_dir, _) => data_dir.as_deref(),
+        };
+        let data_dir = data_dir.map(absolute).transpose()?;
         if data_dir.is_none() && !scope.has_tier(Tier::Remote) {
             return Err(Failure::cannot_run("a bucket has no local tier: give --data-dir or --admin"));
         }

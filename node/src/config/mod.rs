@@ -7,7 +7,7 @@ mod pulsar_names;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use firn_admin::AdminSettings;
 use firn_auth::AuthSettings;
@@ -168,6 +168,24 @@ impl Config {
         config.tier_for_thresholds();
         config.check().map_err(Failure::cannot_run)?;
         Ok(config)
+    }
+
+    /// For a command that can change a node from outside. Its directory and bucket count only if the command line names
+    /// them, or the file that has them, so that what is left in a shell cannot aim it at another node.
+    pub(crate) fn load_aimed(flags: &ConfigFlags) -> Result<Self, Failure> {
+        const PLACES: [&str; 4] = ["data.dir", "remote.url", "s3BucketName", "s3BucketPath"];
+        let mut config = Self::load(flags, &Variables::of_process().without(&PLACES), &[])?;
+        for key in PLACES {
+            if flags.config.is_none() && config.origins.get(key) == Some(&Origin::File) {
+                config.set(key, "", Origin::File).expect("each takes any text");
+                config.origins.remove(key);
+            }
+        }
+        Ok(config)
+    }
+
+    pub(crate) fn stated_data_dir(&self) -> Option<&Path> {
+        self.origins.contains_key("data.dir").then(|| Path::new(&self.place.data_dir))
     }
 
     fn check(&self) -> Result<(), String> {

@@ -25,6 +25,12 @@ impl Variables {
         Self(named.filter(|(name, value)| name.starts_with(PREFIX) && !value.is_empty()).collect())
     }
 
+    pub(super) fn without(mut self, settings: &[&str]) -> Self {
+        let keys = keys_by_variable();
+        self.0.retain(|name, _| !keys.get(name).is_some_and(|key| settings.contains(key)));
+        self
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&OsString> {
         self.0.get(name)
     }

@@ -10,7 +10,7 @@ use firn_store::{Location, Store};
 use firn_tier::Keys;
 
 use super::secrets::open_key_ring;
-use crate::config::{Config, ConfigFlags, Variables};
+use crate::config::{Config, ConfigFlags};
 use crate::failure::Failure;
 use crate::process::no_thread;
 
@@ -29,7 +29,7 @@ pub struct Offline {
 
 impl Offline {
     pub fn load(flags: &ConfigFlags) -> Result<Self, Failure> {
-        let config = Config::load(flags, &Variables::of_process(), &[])?;
+        let config = Config::load_aimed(flags)?;
         let keys = open_key_ring(&config.node.tier)?.map(|file| file.keys().clone());
         Ok(Self { config, keys, metrics: Registry::default() })
     }

@@ -60,3 +60,25 @@ fn a_node_runs_from_a_file_alone_and_logs_one_line_of_json() {
     assert!(line["level"] == "INFO" && line["message"].as_str().unwrap().contains("64MiB of memory"), "{line}");
     assert!(home.directory.path().join("here/remote").exists());
 }
+
+#[test]
+fn the_environment_cannot_aim_a_restore_or_a_repair() {
+    let home = Home::new();
+    drop(home.start());
+    let (data_dir, url) = (home.data_dir(), format!("file://{}/remote", home.data_dir().display()));
+    let place = |name: &str| home.directory.path().join(name);
+    fs::write(place("node.toml"), format!("data.dir = {data_dir:?}\nremote.url = {url:?}")).unwrap();
+    fs::write(place("other.toml"), "num.partitions = 2").unwrap();
+    for (words, status, complaint) in [
+        ("restore --data-dir trial", 2, "give --remote"),
+        ("check --config other.toml --repair --yes", 2, "no data.dir"),
+        ("check --config node.toml", 0, ""),
+    ] {
+        let (subcommand, flags) = words.split_once(' ').unwrap();
+        let mut command = firn(subcommand);
+        command.env("FIRN_DATA_DIR", &data_dir).env("FIRN_REMOTE", &url).env("FIRN_CONFIG", "node.toml");
+        let output = command.args(flags.split(' ')).current_dir(&home.directory).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(status) && stderr.contains(complaint), "{words}: {stderr}");
+    }
+}

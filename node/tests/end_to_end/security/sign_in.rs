@@ -126,7 +126,7 @@ fn users_outlive_a_crash_and_a_lost_disk_and_no_secret_is_stored_or_logged() {
     drop(node);
     std::fs::remove_dir_all(home.data_dir()).unwrap();
     let mut restore = firn("restore");
-    restore.arg("--data-dir").arg(home.data_dir()).env("FIRN_REMOTE", format!("file://{}", bucket.display()));
+    restore.arg("--data-dir").arg(home.data_dir()).arg(format!("--remote=file://{}", bucket.display()));
     assert!(restore.output().unwrap().status.success());
     guarded = Guarded { node: home.start_with(&["auth.enable=true"]), home, token };
     guarded.administer("GET /metrics", json!({}));
