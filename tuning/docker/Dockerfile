@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --release --locked && tuning/debian/notices >target/third-party-notices
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -12,6 +12,7 @@ RUN apt-get update \
     && useradd --uid 10001 --gid firn --home-dir /var/lib/firn --shell /usr/sbin/nologin firn \
     && install -d -o firn -g firn -m 750 /var/lib/firn
 COPY --from=build /source/target/release/firn /source/target/release/firn-loadgen /usr/local/bin/
+COPY --from=build /source/target/third-party-notices /usr/share/doc/firn/
 COPY LICENSE tuning/debian/copyright /usr/share/doc/firn/
 COPY tuning/docker/firn.toml /etc/firn/firn.toml
 
