@@ -31,9 +31,17 @@ pub fn confine_thread(cores: &[usize]) {
 }
 
 /// Lets a shard that shares a core with the calling thread go first.
-pub fn lower_thread_priority() {
+pub(crate) fn lower_thread_priority() {
     // On Linux this applies to one thread. Where a sandbox forbids it, the thread merely competes as an equal.
     let _ = rustix::process::nice(10);
+}
+
+/// Stops mimalloc from giving freed memory back to the kernel, unless `MIMALLOC_PURGE_DELAY` says otherwise.
+///
+/// A shard would soon take it again, and wait for each huge page: for milliseconds, where a hypervisor has reclaimed it.
+pub fn keep_freed_memory() {
+    // SAFETY: it takes no pointer, and the allocator keeps its options in atomics.
+    unsafe { libmimalloc_sys::mi_option_set_default(libmimalloc_sys::mi_option_purge_delay, -1) }
 }
 
 /// The machine's memory, or the tightest limit of the process's cgroup and its parents.

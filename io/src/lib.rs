@@ -6,7 +6,7 @@
 mod clock;
 mod disk;
 mod doorbell;
-mod helpers;
+mod helper_threads;
 pub mod host;
 mod mailbox;
 mod net;
@@ -20,7 +20,7 @@ mod timer;
 
 pub use clock::{Moment, now, random_id, random_u64, wall_ms};
 pub use disk::{BLOCK_BYTES, Buffer, Disk, DiskError, Entry, File, GateLimits, Mode, Space, align_down, align_up};
-pub use helpers::{Helpers, off_shard};
+pub use helper_threads::{Helpers, off_shard};
 pub use mailbox::{Inbox, Mailbox, Reply, Stopped, mailbox};
 pub use net::{Accepted, Listener, Stream};
 pub use permits::{Lease, Permits};

@@ -121,16 +121,6 @@ impl Stream {
         Ok(Some(count))
     }
 
-    /// Appends between one and `limit` bytes to `buffer`, or none at the end of the stream.
-    pub async fn read(&self, buffer: &mut BytesMut, limit: usize) -> io::Result<usize> {
-        loop {
-            self.readable().await?;
-            if let Some(count) = self.try_read(buffer, limit)? {
-                return Ok(count);
-            }
-        }
-    }
-
     /// Sends the start of `pieces`, and returns how many bytes that was.
     pub async fn write(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
         loop {

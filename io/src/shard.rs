@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use futures_channel::oneshot;
 use glommio::{LocalExecutorBuilder, Placement};
 
-use crate::helpers::Helpers;
+use crate::helper_threads::Helpers;
 use crate::{host, nudge, task, timer};
 
 /// A shard's number within this run of the node. It is never stored.

@@ -90,7 +90,9 @@ fn a_connection_carries_more_than_the_socket_buffers_hold_and_its_port_is_not_sh
     run_unpinned(|| async move {
         let stream = listener.accept().await.unwrap().attach().unwrap();
         let mut received = BytesMut::new();
-        while stream.read(&mut received, 1 << 16).await.unwrap() > 0 {}
+        while stream.try_read(&mut received, 1 << 16).unwrap() != Some(0) {
+            stream.readable().await.unwrap();
+        }
         let mut rest = &received[..];
         while !rest.is_empty() {
             rest = &rest[stream.write(&[IoSlice::new(rest)]).await.unwrap()..];

@@ -11,12 +11,12 @@ use clap::{Args, Parser, Subcommand};
 use firn_credentials::CredentialFlags;
 use serde::Serialize;
 
+use crate::consume::{ConsumeOptions, consume};
 use crate::output::hlog::interval_log;
+use crate::produce::{ProduceOptions, produce};
+use crate::sweep::{SweepOptions, sweep};
 use crate::workload::Workload;
-use crate::{
-    Comparison, ConsumeOptions, Error, ProduceOptions, Progress, RunReport, SweepOptions, SweepReport, Target,
-    TiersOptions,
-};
+use crate::{Comparison, Error, Progress, RunReport, SweepReport, Target, TiersOptions};
 
 /// Measures a broker of Kafka's or Pulsar's protocol, and verifies every record that it reads back.
 #[derive(Parser)]
@@ -154,7 +154,7 @@ fn execute(Arguments { command, json, quiet, mut target, credentials }: Argument
         Command::Sweep { choice, options, output } => {
             let workload = choice.load()?;
             output.prepare()?;
-            output.deliver("sweep", &crate::sweep(&target, &workload, &options, progress)?, SweepReport::html, json)
+            output.deliver("sweep", &sweep(&target, &workload, &options, progress)?, SweepReport::html, json)
         }
         Command::Compare { reports, output } => {
             let comparison = Comparison::of_files(&reports)?;
@@ -165,15 +165,15 @@ fn execute(Arguments { command, json, quiet, mut target, credentials }: Argument
             let workload = choice.load()?;
             if json { print_json(&workload) } else { print_text(&workload.to_toml()?) }
         }
-        Command::Produce(options) => print(&crate::produce(&target, &options, progress)?, json),
-        Command::Consume(options) => print(&crate::consume(&target, &options, progress)?, json),
+        Command::Produce(options) => print(&produce(&target, &options, progress)?, json),
+        Command::Consume(options) => print(&consume(&target, &options, progress)?, json),
         Command::Tiers(options) => {
             let report = crate::tiers(&target, &options, progress)?;
             print(&report, json)?;
-            report
-                .passed()
-                .then_some(())
-                .ok_or_else(|| Error::Failed("the node's counters did not confirm every row".into()))
+            match report.passed() {
+                true => Ok(()),
+                false => Err(Error::Failed("the node's counters did not confirm every row".into())),
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::client::{Cluster, Landmark};
 use crate::consumer::{Consumer, DEFAULT_FETCH_BYTES, Reading, check_fetch_bytes};
 use crate::error::require;
 use crate::meter::{Clock, Meter, Tally};
+use crate::output::table::plural;
 use crate::report::{Row, Span};
 use crate::signals::Signals;
 use crate::{Error, Progress, Report, Target, pulsar};
@@ -108,6 +109,6 @@ fn report(options: &ConsumeOptions, span: Span, tally: &Tally) -> Report {
         Start::Latest => Row::new("tail", "tail reads", span, tally),
         _ => Row::new("read", "reads (source unknown)", span, tally),
     };
-    let note = format!("{} records were read and verified in {:.2} s.", row.records, row.seconds);
+    let note = format!("Read and verified {} record{} in {:.2} s.", row.records, plural(row.records), row.seconds);
     Report { topic: options.topic.clone(), rows: vec![row], notes: vec![note] }
 }

@@ -7,9 +7,10 @@ use firn_settings::Millis;
 use crate::client::Cluster;
 use crate::error::require;
 use crate::meter::Clock;
+use crate::output::table::plural;
 use crate::pacing::{Lane, records_in};
 use crate::producer::{Load, Producer};
-use crate::report::{Row, Span};
+use crate::report::Row;
 use crate::signals::Signals;
 use crate::{Error, Progress, Report, Shape, Target, pulsar};
 
@@ -59,10 +60,8 @@ pub fn produce(target: &Target, options: &ProduceOptions, progress: Progress) ->
         producer.run(&mut cluster, load, Clock::starting_now(), &Signals::default(), &bar)?.measured
     };
 
-    let row = match options.rate {
-        Some(_) => Row::new("append", "appends, paced", Span::DueToAck, &tally),
-        None => Row::new("fill", "appends, flat out", Span::SendToAck, &tally),
-    };
-    let note = format!("{} records were acknowledged in {:.2} s.", row.records, row.seconds);
+    let row = Row::of_appends(options.rate.is_some(), &tally);
+    let note =
+        format!("The broker acknowledged {} record{} in {:.2} s.", row.records, plural(row.records), row.seconds);
     Ok(Report { topic: options.topic.clone(), rows: vec![row], notes: vec![note] })
 }

@@ -1,7 +1,8 @@
-//! What a run measured, as a table or as JSON.
+//! The report of `produce`, `consume` and `tiers`, and the latencies that every report holds.
 
 use std::fmt;
 
+use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::Tally;
@@ -37,13 +38,37 @@ impl Span {
     }
 }
 
-/// Percentiles of a latency.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Percentiles {
+/// A summary of latencies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub samples: u64,
+    pub mean_ms: f64,
     pub p50_ms: f64,
+    pub p90_ms: f64,
     pub p99_ms: f64,
     pub p99_9_ms: f64,
+    pub p99_99_ms: f64,
     pub max_ms: f64,
+}
+
+impl Latency {
+    pub(crate) fn of(latencies_ns: &Histogram<u64>) -> Option<Self> {
+        let ms = |percentile| ms_at(latencies_ns, percentile);
+        (!latencies_ns.is_empty()).then(|| Self {
+            samples: latencies_ns.len(),
+            mean_ms: latencies_ns.mean().round() / 1e6,
+            p50_ms: ms(50.0),
+            p90_ms: ms(90.0),
+            p99_ms: ms(99.0),
+            p99_9_ms: ms(99.9),
+            p99_99_ms: ms(99.99),
+            max_ms: ms(100.0),
+        })
+    }
+}
+
+pub fn ms_at(latencies_ns: &Histogram<u64>, percentile: f64) -> f64 {
+    latencies_ns.value_at_percentile(percentile) as f64 / 1e6
 }
 
 /// One measurement.
@@ -55,7 +80,7 @@ pub struct Row {
     pub span: Span,
     pub samples: u64,
     /// `None` without samples.
-    pub latency: Option<Percentiles>,
+    pub latency: Option<Latency>,
     pub records: u64,
     /// Of whole record batches.
     pub bytes: u64,
@@ -70,16 +95,13 @@ pub struct Row {
 
 impl Row {
     pub(crate) fn new(id: &'static str, label: impl Into<String>, span: Span, tally: &Tally) -> Self {
-        let latencies = &tally.latencies_ns;
-        let ms = |percentile| latencies.value_at_percentile(percentile) as f64 / 1e6;
-        let latency = Percentiles { p50_ms: ms(50.0), p99_ms: ms(99.0), p99_9_ms: ms(99.9), max_ms: ms(100.0) };
         let seconds = tally.elapsed.as_secs_f64();
         Self {
             id,
             label: label.into(),
             span,
-            samples: latencies.len(),
-            latency: (!latencies.is_empty()).then_some(latency),
+            samples: tally.latencies_ns.len(),
+            latency: Latency::of(&tally.latencies_ns),
             records: tally.records,
             bytes: tally.bytes,
             seconds,
@@ -88,9 +110,17 @@ impl Row {
             verified_share: None,
         }
     }
+
+    /// At a set rate, or as fast as the broker took them.
+    pub(crate) fn of_appends(is_paced: bool, tally: &Tally) -> Self {
+        match is_paced {
+            true => Self::new("append", "appends, paced", Span::DueToAck, tally),
+            false => Self::new("fill", "appends, flat out", Span::SendToAck, tally),
+        }
+    }
 }
 
-/// The result of a run. `Display` gives the table.
+/// The result of `produce`, `consume` or `tiers`. `Display` gives the table.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub topic: String,
@@ -100,11 +130,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// The row with this [`Row::id`].
-    pub fn row(&self, id: &str) -> Option<&Row> {
-        self.rows.iter().find(|row| row.id == id)
-    }
-
     /// False if the broker's counters contradict what any row was meant to measure. That row has been relabelled.
     pub fn passed(&self) -> bool {
         self.rows.iter().all(|row| row.verified_share.is_none_or(|share| share >= 1.0))
@@ -124,7 +149,7 @@ impl fmt::Display for Report {
         for row in &self.rows {
             write!(f, "\n{:width$}  {:11}", row.label, row.span.name())?;
             match row.latency {
-                Some(Percentiles { p50_ms, p99_ms, p99_9_ms, max_ms }) => {
+                Some(Latency { p50_ms, p99_ms, p99_9_ms, max_ms, .. }) => {
                     write!(f, " {p50_ms:8.2} {p99_ms:8.2} {p99_9_ms:8.2} {max_ms:8.2}")?;
                 }
                 None => write!(f, "{}", "        -".repeat(4))?,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 use crate::output::table::{FIGURE_NAMES, Table, figure, grouped, write_page};
+use crate::run::{new_topic_name, record};
 use crate::workload::RATE_MAX;
 use crate::{Error, Kind, Progress, RunReport, Target, Workload};
 
@@ -75,14 +76,14 @@ pub fn sweep(
     require((1.01..=100.0).contains(&options.factor), "--factor must be from 1.01 to 100")?;
     require((options.from.get()..=RATE_MAX).contains(&options.to), "--to must be from --from to 1000000000")?;
     let mut each = workload.clone();
-    each.topic.name.get_or_insert_with(crate::run::new_topic_name);
+    each.topic.name.get_or_insert_with(new_topic_name);
     let mut steps: Vec<Step> = Vec::new();
     let knee = search(options, |rate| {
         (each.producers.rate, each.name) = (rate, format!("{} at {}/s", workload.name, grouped(rate)));
         let limit_ms = options
             .p99_limit
             .map_or_else(|| P99_LIMIT_MS_MIN.max(usual_p99_ms(&steps) * P99_GROWTH_MAX), |limit| limit.0 as f64);
-        let attempt = || crate::run(target, &each, progress).map(|report| Step::new(rate, report, limit_ms));
+        let attempt = || record(target, &each, progress).map(|run| Step::new(rate, run.report, limit_ms));
         // One pause of the broker or of the machine is not a knee.
         let step = attempt().and_then(|step| if step.outcome == Outcome::Held { Ok(step) } else { attempt() })?;
         let held = step.outcome == Outcome::Held;

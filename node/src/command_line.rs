@@ -66,6 +66,7 @@ impl CommandLine {
     /// Takes over the process's panics, signals and log.
     pub fn run(self) -> ExitCode {
         process::abort_on_panic();
+        firn_io::host::keep_freed_memory();
         let outcome = match self.command {
             Command::Serve(flags) => serve(flags),
             Command::Demo(flags) => demo(flags),

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::admin_flags::AdminFlags;
 use crate::failure::Failure;
-use crate::report::{size, table};
+use crate::report::{counted, printable, size, table};
 
-const CHECK: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub fn drain(flags: DrainFlags) -> Result<(), Failure> {
             next_progress = Instant::now() + PROGRESS_INTERVAL;
             let _ = writeln!(io::stderr(), "Waiting for {}", remainder(&drain));
         }
-        std::thread::sleep(CHECK);
+        std::thread::sleep(POLL_INTERVAL);
         drain = client.get(DRAIN)?;
     }
     flags.admin.print(&summary(&drain), json!(drain))?;
@@ -44,10 +44,12 @@ pub fn drain(flags: DrainFlags) -> Result<(), Failure> {
 fn remainder(drain: &Drain) -> String {
     let Drain { partitions, pending_partitions, pending_metadata, .. } = drain;
     // It may quote the bucket.
-    let failure = drain.failure.as_ref().map(|failure| format!(" ({})", failure.replace(char::is_control, " ")));
+    let failure = drain.failure.as_ref().map(|failure| format!(" ({})", printable(failure)));
     format!(
-        "{} in {pending_partitions} of {partitions} partitions, and {pending_metadata} metadata objects{}",
+        "{} in {pending_partitions} of {}, and {}{}",
         size(drain.pending_bytes),
+        counted(*partitions, "partition"),
+        counted(*pending_metadata, "metadata object"),
         failure.unwrap_or_default(),
     )
 }

@@ -7,10 +7,14 @@ use firn_loadgen::Table;
 
 use crate::failure::Failure;
 
-/// A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &impl Display, json: Option<serde_json::Value>) -> Result<(), Failure> {
     let text = json.map_or_else(|| text.to_string(), |json| format!("{json:#}\n"));
-    match io::stdout().write_all(text.as_bytes()) {
+    printed(io::stdout().write_all(text.as_bytes()))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn printed(outcome: io::Result<()>) -> Result<(), Failure> {
+    match outcome {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::cannot_run(format!("cannot print the report: {error}")))
         }
@@ -30,6 +34,11 @@ pub fn table<const N: usize>(
 
 pub fn size(size_bytes: u64) -> String {
     indicatif::BinaryBytes(size_bytes).to_string()
+}
+
+/// `noun` is one whose plural takes an s.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// As one line that cannot drive a terminal.

@@ -10,16 +10,17 @@ use serde_json::{Value, json};
 
 use crate::config::ConfigFlags;
 use crate::failure::Failure;
-use crate::report::{print, table};
-use crate::wiring::offline::{Offline, absolute, locate_bucket, on_shard};
+use crate::report::{print, printable, table};
+use crate::wiring::offline::{Offline, on_shard};
 use crate::wiring::{create_data_dir, describe_node};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 restored, 1 the bucket is damaged, 2 wrong usage or could not run.")]
 pub struct RestoreFlags {
-    /// The new node's data directory: empty, or left by a restore that was cut short
+    /// The new node's data directory: empty, or left by a restore that was cut short [default: the one in the file of
+    /// --config]
     #[arg(long, value_name = "DIR")]
-    data_dir: PathBuf,
+    data_dir: Option<PathBuf>,
     /// The old node's bucket, which the new one takes over [default: the one in the file of --config]
     #[arg(long, value_name = "URL")]
     remote: Option<String>,
@@ -31,8 +32,9 @@ pub struct RestoreFlags {
 }
 
 pub fn restore(flags: RestoreFlags) -> Result<(), Failure> {
-    let (offline, data_dir) = (Offline::load(&flags.config)?, absolute(&flags.data_dir)?);
-    let remote = locate_bucket(&offline.config, flags.remote.as_deref(), None)?;
+    let offline = Offline::load(&flags.config)?;
+    let data_dir = offline.data_dir(flags.data_dir.as_deref())?;
+    let remote = offline.bucket(flags.remote.as_deref(), None)?;
     let store = offline.open_store(&remote)?;
     let lock_file = data_dir.join(LOCK_FILE);
     let made = Vec::from_iter(lock_file.ancestors().take_while(|path| !path.exists()).map(Path::to_path_buf));
@@ -94,12 +96,10 @@ fn summary(restored: &Restored) -> String {
         text += &format!("Not tiered, so their records are lost: {}\n", not_tiered.join(", "));
     }
     for warning in &restored.warnings {
-        text += &format!("Warning: {}\n", warning.replace(char::is_control, " "));
+        text += &format!("Warning: {}\n", printable(warning));
     }
     let epoch = restored.epoch.0;
-    text + &format!(
-        "Restored at epoch {epoch}. Start the node with `firn serve` and the same --data-dir and --remote.\n"
-    )
+    text + &format!("Restored at epoch {epoch}. Start the node with `firn serve` on the same directory and bucket.\n")
 }
 
 fn to_json(restored: &Restored) -> Value {

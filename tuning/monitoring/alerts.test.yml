@@ -98,8 +98,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'firn_offload_pending_seconds{instance="bad"}', values: 7260+60x15 }
-      - { series: 'firn_offload_pending_seconds{instance="good"}', values: 3000+60x15 }
+      - { series: 'firn_offload_pending_age_seconds{instance="bad"}', values: 7260+60x15 }
+      - { series: 'firn_offload_pending_age_seconds{instance="good"}', values: 3000+60x15 }
     alert_rule_test:
       - { alertname: FirnOffloadBehind, eval_time: 9m }
       - alertname: FirnOffloadBehind

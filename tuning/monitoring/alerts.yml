@@ -51,7 +51,7 @@ groups:
 
       # Twice the default of offload.max.lag.ms.
       - alert: FirnOffloadBehind
-        expr: firn_offload_pending_seconds > 2 * 3600
+        expr: firn_offload_pending_age_seconds > 2 * 3600
         for: 10m
         labels: { severity: critical }
         annotations:

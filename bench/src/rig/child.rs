@@ -20,11 +20,15 @@ pub fn command(program: impl AsRef<OsStr>, cores: &[usize]) -> Command {
         command.args(["taskset", "--cpu-list", &core_list(cores)]);
     }
     command.arg(program).env("AWS_EC2_METADATA_DISABLED", "true");
-    // Whoever runs the benchmark may be signed in to a real node.
-    for variable in firn_credentials::VARIABLES {
-        command.env_remove(variable);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_withheld(name)) {
+        command.env_remove(name);
     }
     command
+}
+
+/// Whoever runs the benchmark may have a real node's settings, bucket and password in the environment.
+fn is_withheld(variable: &OsStr) -> bool {
+    variable.as_encoded_bytes().starts_with(b"FIRN_") && variable != "FIRN_PEER_CACHE"
 }
 
 pub struct Child {
@@ -104,4 +108,15 @@ fn read(mut file: &File) -> Result<String> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_gets_no_setting_or_secret_of_a_real_node() {
+        let names = ["FIRN_REMOTE", "FIRN_CONFIG", "FIRN_PASSWORD", "FIRN_PEER_CACHE", "PATH"];
+        assert_eq!(names.map(|name| is_withheld(OsStr::new(name))), [true, true, true, false, false]);
+    }
 }

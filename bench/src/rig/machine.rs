@@ -34,6 +34,7 @@ pub fn describe(rig: &Rig) -> Result<Vec<(&'static str, String)>> {
         ),
         ("Go", first_line(Command::new("go").arg("version"))),
         ("Kafka", after(PEER, "KAFKA=")),
+        ("Pulsar", after(PEER, "PULSAR=")),
         ("Java", first_line(Command::new("java").arg("--version"))),
         ("fio", first_line(Command::new("fio").arg("--version"))),
     ])

@@ -33,8 +33,8 @@ impl Security {
     pub fn node_flags(&self) -> [String; 5] {
         [
             "--set=tls.listeners=kafka".to_owned(),
-            self.file_flag("--set=tls.certificate", "certificate"),
-            self.file_flag("--set=tls.key", "key"),
+            self.file_flag("--set=tls.certificate.file", "certificate"),
+            self.file_flag("--set=tls.key.file", "key"),
             "--set=auth.enable=true".to_owned(),
             self.file_flag("--set=auth.admin.password.file", "password"),
         ]

@@ -198,7 +198,8 @@ impl Server {
         self.child.finish().map(|()| peak_mib)
     }
 
-    /// Kills firn, deletes its data directory, and starts it on one made from `bucket`. Returns what the restore took.
+    /// Kills firn, deletes its data directory, and starts it on one made from `bucket`. Returns the restore's time and
+    /// its number of requests.
     pub fn restore(&mut self, rig: &Rig, bucket: &Bucket) -> Result<(Duration, u64)> {
         self.child.kill();
         let data = self.directory.path().join("data");

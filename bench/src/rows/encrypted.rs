@@ -36,7 +36,7 @@ fn cold_reader(rig: &Rig, plain: &mut ColdLog, encryption: &str) -> Result<Row> 
 }
 
 fn offloads(rig: &Rig, encryption: &str) -> Result<[Row; 3]> {
-    let flags: [&[&str]; 3] = [&[], &[encryption], &[encryption, "--set=remote.compression=zstd"]];
+    let flags: [&[&str]; 3] = [&[], &[encryption], &[encryption, "--set=remote.compression.type=zstd"]];
     let (mut rates, mut stored_shares) = (["MB/s"; 3].map(Series::new), [0.0; 3]);
     for _ in 0..rig.effort.repetitions {
         for ((flags, rate), stored_share) in flags.iter().zip(&mut rates).zip(&mut stored_shares) {

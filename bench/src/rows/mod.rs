@@ -9,10 +9,10 @@ mod growth;
 mod idle;
 mod local;
 mod segments;
-mod shared;
 mod side_by_side;
 mod soak;
 mod stalls;
+mod subscriptions;
 mod targets;
 mod tls;
 
@@ -34,8 +34,8 @@ pub fn measure(rig: &Rig, results: &mut Results) -> Result<()> {
     results.rows.extend(judged);
     add(rig, results, Section::Producers, "side by side", outcome.map(|()| Vec::new()));
     if wait::signal().is_none() {
-        let outcome = shared::measure(rig, &mut results.trials);
-        let judged = shared::judge(results);
+        let outcome = subscriptions::measure(rig, &mut results.trials);
+        let judged = subscriptions::judge(results);
         results.rows.extend(judged);
         add(rig, results, Section::Subscriptions, "beside Pulsar", outcome.map(|()| Vec::new()));
     }

@@ -66,6 +66,10 @@ pub fn alternate(
     workload: Workload,
     trials: &mut Vec<Trial>,
 ) -> Result<()> {
+    // `--servers` may name none that speaks this workload's protocol.
+    if entrants.is_empty() {
+        return Ok(());
+    }
     let warm = |entrant: &mut Entrant| {
         let max_seconds = if entrant.contender == Contender::KafkaSync { 0 } else { rig.effort.warming_seconds };
         entrant.warm(rig, clients, workload, max_seconds).err().map(|error| error.to_string())

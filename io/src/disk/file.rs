@@ -12,7 +12,7 @@ use super::buffer::Memory;
 use super::gate::Gate;
 use super::real::plain;
 use super::{BLOCK_BYTES, Buffer, DiskError, align_down, align_up, cut_short};
-use crate::helpers::{blocking_call, off_shard};
+use crate::helper_threads::{blocking_call, off_shard};
 use crate::sim::SimFile;
 use crate::task::Class;
 

@@ -10,7 +10,7 @@ use glommio::io::{DmaFile, OpenOptions};
 
 use super::turns::Turn;
 use super::{Entry, Mode, Space};
-use crate::helpers::blocking_call;
+use crate::helper_threads::blocking_call;
 
 /// The error of the system call, without the executor's wrapping.
 pub(super) fn plain(error: GlommioError<()>) -> io::Error {

@@ -1,7 +1,7 @@
 //! A socket that never blocks, with or without TLS.
 
 use std::cell::RefCell;
-use std::io::{self, BufRead, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -102,29 +102,13 @@ impl Socket {
         let before_bytes = inbox.len();
         let has_ended = CIPHERTEXT.with_borrow_mut(|ciphertext| -> io::Result<bool> {
             let read_bytes = stream.read(ciphertext)?;
-            Ok(read_bytes == 0 || decrypt(tls, &ciphertext[..read_bytes], inbox)?)
+            let take = |plain: &[u8]| inbox.extend_from_slice(plain);
+            Ok(read_bytes == 0 || firn_tls::decrypt(tls, &ciphertext[..read_bytes], take)?)
         })?;
         match inbox.len() - before_bytes {
             0 if !has_ended => Err(ErrorKind::WouldBlock.into()),
             read_bytes => Ok(read_bytes),
         }
-    }
-}
-
-/// Returns whether the peer has ended the session.
-fn decrypt(tls: &mut ClientConnection, mut ciphertext: &[u8], inbox: &mut Vec<u8>) -> io::Result<bool> {
-    loop {
-        let has_ended = tls.process_new_packets().map_err(io::Error::other)?.peer_has_closed();
-        let mut reader = tls.reader();
-        while let Ok(plain @ [_, ..]) = reader.fill_buf() {
-            let size_bytes = plain.len();
-            inbox.extend_from_slice(plain);
-            reader.consume(size_bytes);
-        }
-        if ciphertext.is_empty() || has_ended {
-            return Ok(has_ended);
-        }
-        tls.read_tls(&mut ciphertext)?;
     }
 }
 

@@ -57,6 +57,11 @@ pub fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }
 
+/// The ending of a noun that follows `count`.
+pub fn plural(count: u64) -> &'static str {
+    if count == 1 { "" } else { "s" }
+}
+
 /// A table for the terminal, with what goes above and below it.
 pub fn write_page(
     f: &mut fmt::Formatter<'_>,
@@ -81,8 +86,7 @@ impl Group {
 impl RunReport {
     pub(crate) fn setting(&self) -> String {
         let Self { topic, partitions, bootstrap, warmup_seconds, seconds, .. } = self;
-        let partitions =
-            format!("{} partition{}", grouped(*partitions as u64), if *partitions == 1 { "" } else { "s" });
+        let partitions = format!("{} partition{}", grouped(*partitions as u64), plural(*partitions as u64));
         format!("{partitions} of {topic} at {bootstrap}; {seconds:.1} s measured after {warmup_seconds} s of warm-up")
     }
 
@@ -99,7 +103,9 @@ impl RunReport {
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
-        let amount = |records, bytes: u64| format!("{} records ({} MB)", grouped(records), figure(bytes as f64 / 1e6));
+        let amount = |records: u64, bytes: u64| {
+            format!("{} record{} ({} MB)", grouped(records), plural(records), figure(bytes as f64 / 1e6))
+        };
         let moved = self.groups.iter().map(|group| {
             let (measured, total) =
                 (amount(group.records, group.bytes), amount(group.total_records, group.total_bytes));

@@ -129,7 +129,7 @@ mod tests {
         assert_eq!(demand.owed(start + 60 * SECOND), Owed::Records(20));
 
         demand.acknowledge(&[0..5, 5..11], 0, after_stall, after_stall);
-        let latency = crate::Row::new("", "", crate::Span::DueToAck, &demand.meter.measured).latency.unwrap();
+        let latency = crate::Latency::of(&demand.meter.measured.latencies_ns).unwrap();
         assert_eq!((latency.p50_ms.floor(), latency.max_ms.floor()), (500.0, 1000.0));
     }
 

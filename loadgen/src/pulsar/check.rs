@@ -14,16 +14,16 @@ pub fn adapt(workload: &Workload) -> Result<Workload, Error> {
     for (name, kind, readers) in workload.reader_groups() {
         only_kafka(kind == Kind::Tail, &format!("readers.{name}.kind other than tail"))?;
         only_kafka(readers.fetch_bytes.is_none(), &format!("readers.{name}.fetch_bytes"))?;
-        let (holds, needs) = match readers.sharing() {
-            Sharing::Exclusive => (readers.count == 1, "a count of 1"),
+        let (holds, complaint) = match readers.sharing() {
+            Sharing::Exclusive => (readers.count == 1, "exclusive needs a count of 1"),
             // A broker deals a whole batch out by its first key.
             Sharing::KeyShared => (
                 producers.keys != Keys::None && producers.batch_records == 1,
-                "producers.keys, and producers.batch_records = 1",
+                "key-shared needs producers.keys, and producers.batch_records = 1",
             ),
             Sharing::Shared | Sharing::Failover => continue,
         };
-        require(holds, &format!("that readers.{name}.subscription needs {needs}"))?;
+        require(holds, &format!("readers.{name}.subscription = {complaint}"))?;
     }
     let mut adapted = workload.clone();
     adapted.producers.idempotent = false;

@@ -5,13 +5,15 @@ use std::num::NonZeroU64;
 use indicatif::ProgressBar;
 
 use super::{Consumer, Producer, Subscription, Topic, Until};
+use crate::consume::ConsumeOptions;
 use crate::consumer::DEFAULT_FETCH_BYTES;
 use crate::error::require;
 use crate::meter::{Clock, Tally};
 use crate::pacing::Lane;
+use crate::produce::ProduceOptions;
 use crate::producer::{Load, Producing};
 use crate::signals::Signals;
-use crate::{ConsumeOptions, Error, ProduceOptions, Start, Target};
+use crate::{Error, Start, Target};
 
 /// Finds a topic to write to. The protocol has no way to ask for partitions.
 pub fn prepare_topic(target: &Target, name: &str, partitions: i32) -> Result<Topic, Error> {

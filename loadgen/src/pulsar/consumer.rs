@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 
 use super::Topic;
 use super::connection::{Connection, wait};
-use super::receipts::Receipts;
+use super::deliveries::Deliveries;
 use crate::client::{Backoff, Fault};
 use crate::meter::{Clock, Meter};
 use crate::pacing::unix_ns;
@@ -30,7 +30,7 @@ pub struct Subscription {
     ack_interval: Duration,
     is_durable: bool,
     from_earliest: bool,
-    receipts: Mutex<Receipts>,
+    deliveries: Mutex<Deliveries>,
     consumer_count: Mutex<u64>,
 }
 
@@ -75,7 +75,7 @@ impl Subscription {
             ack_interval: settings.ack_interval(),
             is_durable: true,
             from_earliest: false,
-            receipts: Mutex::new(Receipts::new(sharing, true)),
+            deliveries: Mutex::new(Deliveries::new(sharing, true)),
             consumer_count: Mutex::new(0),
         })
     }
@@ -90,7 +90,7 @@ impl Subscription {
             ack_interval: defaults.ack_interval(),
             is_durable: false,
             from_earliest,
-            receipts: Mutex::new(Receipts::new(sharing, false)),
+            deliveries: Mutex::new(Deliveries::new(sharing, false)),
             consumer_count: Mutex::new(0),
         })
     }
@@ -152,7 +152,7 @@ impl<'a> Consumer<'a> {
         while !signals.is_cancelled() {
             self.take_messages(meter)?;
             let now = Instant::now();
-            let records = lock(&self.subscription.receipts).records;
+            let records = lock(&self.subscription.deliveries).records;
             bar.set_position(records);
             let (is_done, expected) = match until {
                 Until::Produced => {
@@ -232,12 +232,12 @@ impl<'a> Consumer<'a> {
                 }
             }
         }
-        let mut receipts = lock(&self.subscription.receipts);
+        let mut deliveries = lock(&self.subscription.deliveries);
         for identity in &self.identities {
             if identity.partition != partition as i32 {
                 return Err(Finding::Misplaced(identity.partition));
             }
-            receipts.note(identity, metadata.partition_key.as_deref())?;
+            deliveries.note(identity, metadata.partition_key.as_deref())?;
         }
         Ok(payload.body.len() as u64)
     }
@@ -276,7 +276,7 @@ impl<'a> Consumer<'a> {
 
     /// Acknowledgements have no answer, so this waits until the broker's own counts show that it has them all.
     fn confirm_acknowledgements(&mut self) -> Result<(), Error> {
-        if let Some((partition, sequence)) = lock(&self.subscription.receipts).hole() {
+        if let Some((partition, sequence)) = lock(&self.subscription.deliveries).hole() {
             return Err(Error::Failed(format!("a writer's record {sequence} in partition {partition} never came")));
         }
         self.connections.iter_mut().try_for_each(Connection::flush)?;

@@ -7,8 +7,8 @@ mod check;
 mod commands;
 mod connection;
 mod consumer;
+mod deliveries;
 mod producer;
-mod receipts;
 mod topic;
 
 pub use self::check::{adapt, check_kafka_keys};

@@ -13,12 +13,13 @@ use indicatif::ProgressBar;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::reader::Reader;
-pub use self::report::{CurvePoint, Generator, Group, Latency, RunReport, SeriesPoint};
+pub use self::report::{CurvePoint, Generator, Group, RunReport, SeriesPoint};
 use self::usage::Usage;
 use self::verdict::Crew;
 use crate::client::{Cluster, Landmark};
 use crate::error::require;
 use crate::meter::{Clock, Meter, Second};
+use crate::output::table::plural;
 use crate::pacing::{Lane, unix_ns};
 use crate::producer::{Load, Producer, Producing};
 use crate::signals::Signals;
@@ -35,15 +36,11 @@ pub(crate) struct Recording {
     pub seconds: Vec<Vec<Second>>,
 }
 
-/// Runs a workload, and verifies every record that its readers get.
-pub fn run(target: &Target, workload: &Workload, progress: Progress) -> Result<RunReport, Error> {
-    Ok(record(target, workload, progress)?.report)
-}
-
 pub(crate) fn new_topic_name() -> String {
     format!("firn-loadgen-{:08x}", fastrand::u32(..))
 }
 
+/// Runs a workload, and verifies every record that its readers get.
 pub(crate) fn record(target: &Target, workload: &Workload, progress: Progress) -> Result<Recording, Error> {
     workload.check().map_err(|flaw| Error::CannotRun(flaw.to_string()))?;
     let workload = &match target.is_pulsar() {
@@ -68,8 +65,9 @@ pub(crate) fn record(target: &Target, workload: &Workload, progress: Progress) -
     let clients = clients.map_err(Error::before_the_run)?;
     let mut warnings = Vec::new();
     if workload.producers.count > 0 && ends.len() != workload.topic.partitions as usize {
-        let (found, wanted) = (ends.len(), workload.topic.partitions);
-        warnings.push(format!("The topic existed with {found} partitions, where the workload asks for {wanted}."));
+        let (found, wanted) = (ends.len() as u64, workload.topic.partitions);
+        let partitions = format!("{found} partition{}", plural(found));
+        warnings.push(format!("The topic existed with {partitions}, where the workload asks for {wanted}."));
     }
     let thread_count = (clients.producers.len() + clients.readers.len()) as u32;
     let clock = Clock { start: Instant::now() + THREAD_START_TIME * thread_count, warmup: workload.warmup.duration() };

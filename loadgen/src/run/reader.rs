@@ -12,7 +12,7 @@ use crate::meter::{Clock, Meter};
 use crate::pacing::{Lane, PreciseTimers, Schedule, Throttle};
 use crate::signals::{LOOK_INTERVAL, Signals};
 use crate::workload::{Kind, Readers};
-use crate::{Error, Span, Start, Target};
+use crate::{Error, Span, Target};
 
 /// How often a random reader asks where the partitions now begin and end.
 const BOUNDS_INTERVAL: Duration = Duration::from_secs(1);
@@ -118,10 +118,9 @@ impl<'a> Reader<'a> {
         let firsts = self.cluster.offsets(self.topic, Landmark::Start)?;
         let ends = self.cluster.offsets(self.topic, Landmark::End)?;
         let sharers = ends.len().min(self.lane.count as usize);
-        let from = if let Some(Start::Offset(offset)) = self.settings.from.as_deref() { *offset } else { 0 };
         let range = |(first, end): (u64, u64)| match self.kind {
             Kind::Tail => end..u64::MAX,
-            _ => first.max(from)..end.min(self.settings.to.unwrap_or(u64::MAX)),
+            _ => first.max(self.settings.first_offset())..end.min(self.settings.to.unwrap_or(u64::MAX)),
         };
         let all = firsts.into_iter().zip(ends).map(range).enumerate();
         let own = all.skip(self.lane.index as usize % sharers).step_by(sharers);

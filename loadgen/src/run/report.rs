@@ -3,8 +3,8 @@
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::Span;
 use crate::meter::Second;
+use crate::report::{Latency, Span, ms_at};
 use crate::workload::{Kind, Workload};
 
 /// Points of the percentile curve for each further nine.
@@ -61,35 +61,6 @@ pub struct Group {
     pub series: Vec<SeriesPoint>,
 }
 
-/// A summary of latencies.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Latency {
-    pub samples: u64,
-    pub mean_ms: f64,
-    pub p50_ms: f64,
-    pub p90_ms: f64,
-    pub p99_ms: f64,
-    pub p99_9_ms: f64,
-    pub p99_99_ms: f64,
-    pub max_ms: f64,
-}
-
-impl Latency {
-    pub(crate) fn of(latencies_ns: &Histogram<u64>) -> Option<Self> {
-        let ms = |percentile| ms_at(latencies_ns, percentile);
-        (!latencies_ns.is_empty()).then(|| Self {
-            samples: latencies_ns.len(),
-            mean_ms: latencies_ns.mean().round() / 1e6,
-            p50_ms: ms(50.0),
-            p90_ms: ms(90.0),
-            p99_ms: ms(99.0),
-            p99_9_ms: ms(99.9),
-            p99_99_ms: ms(99.99),
-            max_ms: ms(100.0),
-        })
-    }
-}
-
 /// The latency at one percentile.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CurvePoint {
@@ -143,8 +114,4 @@ pub struct Generator {
     /// How late paced sends left, not counting any wait for the broker.
     pub send_delay_p99_ms: Option<f64>,
     pub bottleneck: bool,
-}
-
-fn ms_at(latencies_ns: &Histogram<u64>, percentile: f64) -> f64 {
-    latencies_ns.value_at_percentile(percentile) as f64 / 1e6
 }

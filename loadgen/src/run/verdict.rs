@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::report::{CurvePoint, Generator, Group, Latency, SeriesPoint};
+use super::report::{CurvePoint, Generator, Group, SeriesPoint};
 use super::usage::Usage;
-use crate::Span;
 use crate::meter::{Clock, Meter};
+use crate::report::{Latency, Span};
 use crate::workload::{Acks, Kind, PRODUCERS_NAME, Producers, Readers};
 
 /// A rate holds if this share of it is reached.

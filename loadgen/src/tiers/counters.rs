@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use firn_credentials::{Login, Secret};
+use firn_credentials::Secret;
 use rustls::{ClientConfig, StreamOwned};
 
 use crate::client::{open_stream, shake_hands};
@@ -84,15 +84,11 @@ impl MetricsPage {
         let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
         let path = if path.is_empty() { "metrics" } else { path };
         let credentials = &target.credentials;
-        let basic = |Login { user, password }: &Login| {
-            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{}", password.0)))
-        };
-        let bearer = credentials.token.as_ref().map(|token| format!("Bearer {}", token.0));
         Ok(Self {
             address: address.to_owned(),
             path: path.to_owned(),
             tls: encrypted.map(|_| credentials.tls()).transpose().map_err(Error::CannotRun)?,
-            authorization: bearer.or_else(|| credentials.login.as_ref().map(basic)).map(Secret),
+            authorization: credentials.authorization(),
             timeout: target.timeout.duration(),
         })
     }

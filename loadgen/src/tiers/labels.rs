@@ -35,10 +35,7 @@ pub fn read_row(aim: Source, tally: &Tally, counted: Option<Counters>) -> Row {
 
 /// A row of appends, at a set rate or as fast as the broker took them.
 pub fn append_row(paced: bool, tally: &Tally, counted: Option<Counters>) -> Row {
-    let mut row = match paced {
-        true => Row::new("append", "appends, paced", Span::DueToAck, tally),
-        false => Row::new("fill", "appends, flat out", Span::SendToAck, tally),
-    };
+    let mut row = Row::of_appends(paced, tally);
     row.verified_share = counted.map(|counted| share(counted.append_bytes.min(tally.bytes), tally.bytes));
     if row.verified_share.is_some_and(|share| share < 1.0) {
         row.id = "unconfirmed";

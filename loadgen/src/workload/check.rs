@@ -85,7 +85,6 @@ impl Readers {
         let (not_tail, only_catch_up, only_random) =
             ("is not for tail readers", "is for catch-up readers only", "is for random readers only");
         let is_rate = |rate: f64| rate == 0.0 || (0.001..=1e6).contains(&rate);
-        let from = if let Some(Start::Offset(offset)) = self.from.as_deref() { *offset } else { 0 };
         first_flaw(
             &format!("readers.{name}."),
             &[
@@ -105,7 +104,7 @@ impl Readers {
                 (jumps || self.reads.is_none(), "reads", only_random),
                 (jumps || self.rate.is_none(), "rate", only_random),
                 (self.from.as_deref() != Some(&Start::Latest), "from", "must be earliest or an offset"),
-                (self.to.is_none_or(|to| to > from), "to", "must be above from"),
+                (self.to.is_none_or(|to| to > self.first_offset()), "to", "must be above from"),
                 (self.bytes.is_none_or(|size| size.bytes() > 0), "bytes", "must be above 0"),
                 (
                     self.mb_per_second.is_none_or(is_rate),

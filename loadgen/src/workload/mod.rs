@@ -258,6 +258,11 @@ impl Readers {
         self.fetch_bytes.map_or(default, |bytes| *bytes)
     }
 
+    /// No offset below this is read.
+    pub(crate) fn first_offset(&self) -> u64 {
+        if let Some(Start::Offset(offset)) = self.from.as_deref() { *offset } else { 0 }
+    }
+
     pub(crate) fn sharing(&self) -> Sharing {
         self.subscription.unwrap_or(Sharing::Shared)
     }

@@ -182,9 +182,9 @@ function showTiles() {
   fill("tiles", [
     tile("Appends", speed(appended), `${count(rate("firn_append_records_total"))} records/s`, appended),
     tile("Reads", speed(read), `connections: ${count(connections)}`, read),
-    tile("Offload", speed(offloaded), `oldest record pending: ${age(sum("firn_offload_pending_seconds"))}`, offloaded),
+    tile("Offload", speed(offloaded), `oldest record pending: ${age(sum("firn_offload_pending_age_seconds"))}`, offloaded),
     tile("Offload lag", age(lagSeconds), `${bytes(lagBytes)} due`, lagBytes),
-    tile("Local", bytes(local), `${bytes(sum("firn_disk_free_bytes"))} free of ${bytes(sum("firn_disk_total_bytes"))}`),
+    tile("Local", bytes(local), `${bytes(sum("firn_disk_free_bytes"))} free of ${bytes(sum("firn_disk_capacity_bytes"))}`),
     tile("Remote", bytes(remote), `${count(rate("firn_bucket_requests_total"))} requests/s`),
   ]);
 }
@@ -316,7 +316,7 @@ function showCheck({ started_ms, seconds, scope, tally, counts, findings }) {
   const unchecked = counts.unchecked ? `, ${exact(counts.unchecked)} unchecked` : "";
   const facts = [
     `${scope.deep ? "deep" : "shallow"}${narrowed && `, only ${narrowed}`}`,
-    `${exact(tally.partitions)} partitions in ${latency(seconds)}`,
+    `${exact(tally.partitions)} partition${tally.partitions === 1 ? "" : "s"} in ${latency(seconds)}`,
     new Date(started_ms).toLocaleString("sv-SE"),
   ];
   const others = counts.findings - SHOWN_FINDINGS;

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use firn_credentials::{Credentials, Login};
+use firn_credentials::Credentials;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper::{Method, Request, StatusCode, Uri};
@@ -53,15 +53,11 @@ impl Client {
             let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
             Ok::<_, String>((TlsConnector::from(credentials.tls()?), name.map_err(|error| error.to_string())?))
         };
-        let basic = |Login { user, password }: &Login| {
-            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{}", password.0)))
-        };
-        let bearer = credentials.token.as_ref().map(|token| format!("Bearer {}", token.0));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self {
             address,
             tls: is_encrypted.then(secure).transpose()?,
-            authorization: bearer.or_else(|| credentials.login.as_ref().map(basic)),
+            authorization: credentials.authorization().map(|value| value.0),
             runtime: runtime.map_err(|error| error.to_string())?,
         })
     }

@@ -41,8 +41,11 @@ impl From<JoinError> for Refusal {
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Outcome<T> {
-    let refuse = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"));
-    serde_json::from_slice(body).map_err(refuse)
+    serde_json::from_slice(body).map_err(invalid_body)
+}
+
+pub(crate) fn invalid_body(error: impl Display) -> Refusal {
+    Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
 }
 
 pub(crate) fn json(status: StatusCode, body: &impl Serialize) -> Response {

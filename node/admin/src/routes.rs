@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use firn_auth::{Action, AuthMeters, Resource};
+use firn_auth::{Action, AuthMetrics, Resource};
 use firn_engine::Engine;
 use firn_io::ShardId;
 use firn_metrics::Registry;
@@ -52,7 +52,7 @@ impl Routes {
     pub fn new(options: &AdminOptions) -> Self {
         let [calls, reads] = [CALLS_MAX; 2].map(Semaphore::new).map(Arc::new);
         let (settings, metrics) = (options.settings.clone(), options.metrics.clone());
-        let sign_in = Arc::new(SignIn::new(options.requires_sign_in, AuthMeters::new(&metrics, "admin")));
+        let sign_in = Arc::new(SignIn::new(options.requires_sign_in, AuthMetrics::new(&metrics, "admin")));
         let users = Users::new(sign_in.clone());
         let shards = Shards::new(metrics.clone(), settings.shard_stall.duration());
         Self { readiness: Readiness::new(options.stall), sign_in, shards, users, settings, metrics, calls, reads }

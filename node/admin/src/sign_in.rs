@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use firn_auth::{Action, AuthMeters, Denied, PasswordCheck, Principal, Refused, Resource, by_certificate, by_token};
+use firn_auth::{Action, AuthMetrics, Denied, PasswordCheck, Principal, Refused, Resource, by_certificate, by_token};
 use firn_catalog::UserRecords;
 use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, StatusCode};
@@ -20,19 +20,19 @@ pub(crate) struct SignIn {
     /// `None` until recovery is over. Every later change comes through this port.
     users: Mutex<Option<UserRecords>>,
     hashing: Arc<Semaphore>,
-    meters: AuthMeters,
+    metrics: AuthMetrics,
 }
 
 /// What a request may do.
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub principal: Principal,
-    meters: AuthMeters,
+    metrics: AuthMetrics,
 }
 
 impl SignIn {
-    pub fn new(is_required: bool, meters: AuthMeters) -> Self {
-        Self { is_required, users: Mutex::default(), hashing: Arc::new(Semaphore::new(1)), meters }
+    pub fn new(is_required: bool, metrics: AuthMetrics) -> Self {
+        Self { is_required, users: Mutex::default(), hashing: Arc::new(Semaphore::new(1)), metrics }
     }
 
     pub fn users(&self) -> Outcome<UserRecords> {
@@ -48,11 +48,11 @@ impl SignIn {
         let outcome = if self.is_required { self.verify(headers, link).await? } else { Ok(Principal::ANYONE) };
         // A browser first asks without credentials.
         if outcome.is_err() && (headers.contains_key(AUTHORIZATION) || link.client_name.is_some()) {
-            self.meters.failures.increment();
+            self.metrics.failures.increment();
             tokio::time::sleep(REFUSAL_DELAY).await;
         }
         let principal = outcome.map_err(|refused| Refusal::new(StatusCode::UNAUTHORIZED, refused))?;
-        Ok(Caller { principal, meters: self.meters.clone() })
+        Ok(Caller { principal, metrics: self.metrics.clone() })
     }
 
     /// The caller as its user now is, unless that has lost something.
@@ -96,7 +96,7 @@ impl Caller {
 
     pub fn judge(&self, verdict: Result<(), Denied>) -> Outcome<()> {
         verdict.map_err(|denied| {
-            self.meters.denials.increment();
+            self.metrics.denials.increment();
             Refusal::new(StatusCode::FORBIDDEN, denied)
         })
     }

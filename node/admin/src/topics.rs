@@ -1,5 +1,6 @@
 //! What the topic routes do. This runs on a shard.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -7,12 +8,11 @@ use firn_auth::{Action, Principal, Resource};
 use firn_catalog::{Alteration, Change, Edit, Topic, TopicError};
 use firn_engine::{Engine, Holdings, OrderError, ReadError};
 use firn_io::Stopped;
-use firn_records::{Offset, PartitionId};
+use firn_records::{Offset, PartitionId, TopicId};
 use firn_subscriptions::Subscriptions;
 use hyper::StatusCode;
 
 use crate::messages::{self, NewTopic, Offload, Page, Partition, Segment, Tier, TopicChange};
-use crate::pulsar::copy_subscriptions;
 use crate::reply::{Outcome, Refusal};
 
 const PAGE_ITEMS: usize = 1000;
@@ -45,8 +45,16 @@ pub(crate) async fn alter(
     let alteration = Alteration { partitions: asked.partitions, edits, ..Default::default() };
     let old = find(&engine, &name)?;
     let altered = change(&engine, Change::Alter(old.id, alteration)).await?;
-    copy_subscriptions(&subscriptions, old.id, old.partitions..altered.partitions).await?;
+    confirm_subscriptions(&subscriptions, old.id, old.partitions..altered.partitions).await?;
     Ok(altered)
+}
+
+/// A growth succeeds even if the new partitions cannot inherit the subscriptions. Trying again tells the operator why.
+pub(crate) async fn confirm_subscriptions(all: &Subscriptions, topic: TopicId, indexes: Range<u32>) -> Outcome<()> {
+    all.inherit(topic, indexes).await.map_err(|error| {
+        let reason = format!("the topic has grown, but not every partition has its subscriptions: {error}");
+        Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason)
+    })
 }
 
 pub(crate) async fn delete(engine: Rc<Engine>, name: String) -> Outcome<messages::Topic> {
@@ -62,14 +70,22 @@ pub(crate) async fn partitions(engine: Rc<Engine>, name: String, from: u32) -> O
     let topic = find(&engine, &name)?;
     let end = from.saturating_add(PAGE_ITEMS as u32).min(topic.partitions);
     let holdings = engine.holdings((from..end).map(|index| PartitionId { topic: topic.id, index }).collect()).await?;
-    let describe = |(partition, held): (u32, Option<Holdings>)| {
-        let Holdings { bounds, local_bytes, remote, remote_bytes, .. } = held.ok_or_else(|| missing(&name))?;
-        let (earliest, earliest_local, latest) = (bounds.start.0, bounds.local.0, bounds.end.0);
-        let latest_tiered = remote.map(|offsets| offsets.end.0 - 1);
-        Ok(Partition { partition, earliest, earliest_local, latest_tiered, latest, local_bytes, remote_bytes })
-    };
-    let items = (from..end).zip(holdings).map(describe).collect::<Outcome<_>>()?;
+    let describe = |(index, held): (u32, Option<Holdings>)| Some(describe_partition(index, held?));
+    let items = (from..end).zip(holdings).map(describe).collect::<Option<_>>().ok_or_else(|| missing(&name))?;
     Ok(Page { items, next: (end < topic.partitions).then(|| end.to_string()) })
+}
+
+pub(crate) fn describe_partition(index: u32, held: Holdings) -> Partition {
+    let Holdings { bounds, local_bytes, remote, remote_bytes, .. } = held;
+    Partition {
+        partition: index,
+        earliest: bounds.start.0,
+        earliest_local: bounds.local.0,
+        latest_tiered: remote.and_then(|offsets| offsets.end.0.checked_sub(1)),
+        latest: bounds.end.0,
+        local_bytes,
+        remote_bytes,
+    }
 }
 
 pub(crate) async fn segments(engine: Rc<Engine>, name: String, partition: u32, from: u64) -> Outcome<Page<Segment>> {

@@ -5,7 +5,7 @@
 
 mod change;
 mod grant;
-mod meters;
+mod metrics;
 mod principal;
 mod settings;
 mod sign_in;
@@ -13,7 +13,7 @@ mod user;
 
 pub use change::{Change, Changed, Edit, UserError, describe};
 pub use grant::{Action, Grant, Resource};
-pub use meters::AuthMeters;
+pub use metrics::AuthMetrics;
 pub use principal::{Denied, Principal};
 pub use settings::AuthSettings;
 pub use sign_in::{PasswordCheck, Refused, ScramCheck, by_certificate, by_token};

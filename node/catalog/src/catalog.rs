@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use firn_log::Records;
 use firn_metrics::{Limit, Registry};
-use firn_records::TopicId;
+use firn_records::{PartitionId, TopicId};
 use rustc_hash::FxHashMap;
 
 use crate::error::TopicError;
@@ -139,6 +139,11 @@ impl Catalog {
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
         self.by_id.get(&id)
+    }
+
+    /// `None` unless the partition exists.
+    pub fn topic_of(&self, partition: PartitionId) -> Option<&Arc<Topic>> {
+        self.topic_by_id(partition.topic).filter(|topic| partition.index < topic.partitions)
     }
 
     /// The topic that a Pulsar client means, and the partition if it names one of a partitioned topic.

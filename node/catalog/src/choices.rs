@@ -59,10 +59,10 @@ pub enum QuotaPolicy {
     /// Producers get an error.
     Refuse,
     /// The oldest of the backlog is acknowledged.
-    Evict,
+    Skip,
 }
 
-words!(QuotaPolicy: "hold" = QuotaPolicy::Hold, "refuse" = QuotaPolicy::Refuse, "evict" = QuotaPolicy::Evict);
+words!(QuotaPolicy: "hold" = QuotaPolicy::Hold, "refuse" = QuotaPolicy::Refuse, "skip" = QuotaPolicy::Skip);
 
 /// Any words, between commas.
 #[derive(Clone, Debug, Eq, PartialEq)]

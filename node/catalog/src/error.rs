@@ -13,7 +13,7 @@ pub enum TopicError {
     UnknownNamespace(String),
     #[error("topics cannot be deleted, as delete.topic.enable is false")]
     DeletionDisabled,
-    #[error("the topic has {present} partitions, and {asked} would not be an increase")]
+    #[error("the topic's partition count is {present}, and {asked} would not be an increase")]
     NotMorePartitions { asked: u32, present: u32 },
     #[error("a topic needs at least one partition")]
     NoPartitions,

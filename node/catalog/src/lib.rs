@@ -1,5 +1,5 @@
-//! Topics, namespaces and their settings, as an immutable snapshot and as the keyed records that it is
-//! kept in.
+//! Topics, namespaces, their settings, schemas and users, as an immutable snapshot and as the keyed records that it is
+//! kept in; and the numbers and bucket copies of all keyed tables.
 //!
 //! Everything here is a pure function: the engine journals the records and publishes the snapshots. This crate knows
 //! nothing of wire formats.
@@ -28,11 +28,12 @@ pub use names::{DEFAULT_NAMESPACE, DEFAULT_TENANT, OFFSETS_TOPIC, TopicPath};
 pub use namespaces::{CLUSTER, Namespace, Tenant};
 pub use offload::{OffloadPolicy, TieringOrigin};
 pub use overrides::{Edit, Overrides};
-pub use records::{TABLE, decode_table, encode_table, has_partition, producer_ids_record};
+pub use records::{has_partition, producer_ids_record};
 pub use schemas::{Compatibility, Schema, SchemaError, SchemaHistory, SchemaKind, SchemaVersion};
 pub use settings::{CatalogSettings, Retention, TopicSettings};
 pub use tables::{
-    ATTACHED_TABLE, CATALOG_OBJECT, SLOTS, attached_object, groups_object, groups_table, metadata_objects,
+    ATTACHED_TABLE, CATALOG_OBJECT, SLOTS, TABLE, attached_object, decode_table, encode_table, groups_object,
+    groups_table, metadata_objects,
 };
 pub use topic::{Topic, check_topic_name};
 pub use users::UserRecords;

@@ -21,7 +21,7 @@ const MAX_NAMESPACES: usize = 10_000;
 const MAX_LIST_ITEMS: usize = 100;
 const MAX_ITEM_BYTES: usize = 256;
 
-/// Both lists are only kept and shown: nobody is authenticated, and there is one cluster.
+/// Both lists are only kept and shown: they grant nothing, and there is one cluster.
 #[derive(Clone, Debug, Default, Eq, PartialEq, rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 pub struct Tenant {
     pub admin_roles: Vec<String>,

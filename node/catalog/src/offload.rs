@@ -32,7 +32,7 @@ pub struct OffloadPolicy {
     pub threshold_ms: Option<i64>,
     /// A segment is due once its first append is this old.
     pub max_lag_ms: Option<i64>,
-    /// A segment is evicted this long after its upload.
+    /// A segment is evicted this long after it was offloaded.
     pub deletion_lag_ms: Option<i64>,
     /// The open segment is sealed once it has this size.
     pub seal_bytes: Option<u64>,

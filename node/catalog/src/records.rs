@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use firn_format::{Format, FormatError, Tag};
-use firn_log::{Records, Table};
+use firn_log::Records;
 use firn_records::{PartitionId, TopicId};
 
 use crate::catalog::Catalog;
@@ -13,8 +13,6 @@ use crate::namespaces::{Namespace, Tenant};
 use crate::overrides::Overrides;
 use crate::settings::TopicSettings;
 use crate::topic::Topic;
-
-pub const TABLE: Table = Table(0);
 
 pub(crate) const TOPIC_PREFIX: &[u8] = b"topic/";
 pub(crate) const TENANT_PREFIX: &[u8] = b"tenant/";
@@ -32,7 +30,6 @@ const TOPIC: Format = Format { name: "topic", magic: *b"FIRNTOPC", version: 1, t
 const TENANT: Format = Format { name: "tenant", magic: *b"FIRNTENT", version: 1, tags: &[MAIN] };
 const NAMESPACE: Format = Format { name: "namespace", magic: *b"FIRNNMSP", version: 1, tags: &[SETTINGS] };
 const PRODUCER_IDS: Format = Format { name: "producer id mark", magic: *b"FIRNPIDS", version: 1, tags: &[MAIN] };
-const WHOLE_TABLE: Format = Format { name: "table", magic: *b"FIRNTABL", version: 1, tags: &[MAIN] };
 
 #[derive(rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 struct StoredTopic {
@@ -144,15 +141,4 @@ pub fn producer_ids_record(end: i64) -> (Bytes, Bytes) {
 
 pub(crate) fn producer_ids_end(value: &Bytes) -> Result<i64, FormatError> {
     PRODUCER_IDS.read(value)?.get(MAIN)
-}
-
-/// A whole table as one object, for the bucket.
-pub fn encode_table(records: &Records) -> Bytes {
-    let pairs: Vec<(Vec<u8>, Vec<u8>)> = records.iter().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
-    WHOLE_TABLE.writer().required(MAIN, &pairs).finish()
-}
-
-pub fn decode_table(bytes: &Bytes) -> Result<Records, FormatError> {
-    let pairs: Vec<(Vec<u8>, Vec<u8>)> = WHOLE_TABLE.read(bytes)?.get(MAIN)?;
-    Ok(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
 }

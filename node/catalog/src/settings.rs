@@ -146,10 +146,10 @@ firn_settings::settings! {
         #[setting(key = "backlog.quota.ms", default = "-1", range = "-1..")]
         pub backlog_quota_ms: Millis,
         /// What happens beyond `backlog.quota.bytes`: `hold` makes producers wait, `refuse` gives them an error, and
-        /// `evict` acknowledges the oldest of the backlog.
+        /// `skip` acknowledges the oldest of the backlog.
         #[setting(key = "backlog.quota.size.policy", default = "hold")]
         pub backlog_bytes_policy: QuotaPolicy,
-        /// What happens beyond `backlog.quota.ms`: `hold`, `refuse` or `evict`.
+        /// What happens beyond `backlog.quota.ms`: `hold`, `refuse` or `skip`.
         #[setting(key = "backlog.quota.age.policy", default = "hold")]
         pub backlog_ms_policy: QuotaPolicy,
         /// Whether a message that a Pulsar producer sends again, by its name and sequence id, is stored only once.

@@ -1,9 +1,14 @@
-//! The keyed tables, and the names of their copies under the bucket's `metadata/`. All of it is part of the format.
+//! The keyed tables, and their copies under the bucket's `metadata/`. All of it is part of the format.
 
-use firn_log::Table;
+use bytes::Bytes;
+use firn_format::{Format, FormatError, Tag};
+use firn_log::{Records, Table};
 
-use crate::TABLE;
+const MAIN: Tag = Tag(1);
+const WHOLE_TABLE: Format = Format { name: "table", magic: *b"FIRNTABL", version: 1, tags: &[MAIN] };
 
+/// The catalog's own.
+pub const TABLE: Table = Table(0);
 pub const CATALOG_OBJECT: &str = "catalog";
 /// Groups hash to this many tables, and the table of attached records is copied in this many parts.
 pub const SLOTS: u8 = 16;
@@ -27,4 +32,15 @@ pub fn metadata_objects() -> impl Iterator<Item = (String, Table)> {
     let groups = (0..SLOTS).map(|slot| (groups_object(slot), groups_table(slot)));
     let attached = (0..SLOTS).map(|slot| (attached_object(slot), ATTACHED_TABLE));
     [(CATALOG_OBJECT.to_owned(), TABLE)].into_iter().chain(groups).chain(attached)
+}
+
+/// A whole table as one object, for the bucket.
+pub fn encode_table(records: &Records) -> Bytes {
+    let pairs: Vec<(Vec<u8>, Vec<u8>)> = records.iter().map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
+    WHOLE_TABLE.writer().required(MAIN, &pairs).finish()
+}
+
+pub fn decode_table(bytes: &Bytes) -> Result<Records, FormatError> {
+    let pairs: Vec<(Vec<u8>, Vec<u8>)> = WHOLE_TABLE.read(bytes)?.get(MAIN)?;
+    Ok(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
 }

@@ -20,7 +20,7 @@ impl Advice {
     pub fn of(kind: Kind, part: Part, tier: Tier) -> Self {
         let (runbook, text) = match (kind, part, tier) {
             (_, Part::Upload, _) => ("Abandoned upload", "It is billed, and no record is at risk. --repair aborts it."),
-            (Kind::Orphan, ..) => (
+            (Kind::Orphan, ..) | (_, Part::Folder, _) => (
                 "Orphan",
                 "Nothing refers to it. --repair deletes it, so first copy what an earlier node left, if you want it.",
             ),
@@ -54,7 +54,6 @@ impl Advice {
             (_, Part::State, _) => {
                 ("Remote state", "With the node stopped, --repair rebuilds it from the bucket's head.")
             }
-            (_, Part::Folder, _) => ("Folder", "If it was moved, or is not mounted, put it back and check again."),
             (_, Part::Journal, _) => {
                 ("Journal", "The node cannot start. Copy the journal folder, and then --repair says what can be saved.")
             }

@@ -63,7 +63,7 @@ impl Subject for BucketOnly {
             Some(catalog) => catalog,
             None => self.catalog().await?,
         };
-        let Some(topic) = catalog.topic_by_id(id.topic).filter(|topic| id.index < topic.partitions) else {
+        let Some(topic) = catalog.topic_of(id) else {
             return Ok(None);
         };
         let remote = RemoteView::from_bucket(&*self.store, id, id.folder(&topic.name)).await?.ok();

@@ -30,7 +30,7 @@ pub struct Checker<S> {
 }
 
 impl<S: Subject> Checker<S> {
-    pub fn found(&self, finding: Finding) {
+    pub(crate) fn found(&self, finding: Finding) {
         self.subject.hear_of(&finding);
         let report = &mut *self.report.borrow_mut();
         // Orphans cost only money, and must not crowd out what costs records.
@@ -41,7 +41,7 @@ impl<S: Subject> Checker<S> {
         }
     }
 
-    pub fn foreign(&self, tier: Tier, place: String) {
+    pub(crate) fn foreign(&self, tier: Tier, place: String) {
         let report = &mut *self.report.borrow_mut();
         match report.foreign.len() < OTHERS_MAX {
             true => report.foreign.push((tier, place)),
@@ -49,7 +49,7 @@ impl<S: Subject> Checker<S> {
         }
     }
 
-    pub fn unchecked(&self, place: &str, reason: impl std::fmt::Display) {
+    pub(crate) fn unchecked(&self, place: &str, reason: impl std::fmt::Display) {
         let report = &mut *self.report.borrow_mut();
         match report.unchecked.len() < OTHERS_MAX {
             true => report.unchecked.push(format!("{place}: {reason}")),
@@ -57,7 +57,13 @@ impl<S: Subject> Checker<S> {
         }
     }
 
-    pub fn count(&self, add: impl FnOnce(&mut Tally)) {
+    pub(crate) fn count(&self, add: impl FnOnce(&mut Tally)) {
         add(&mut self.report.borrow_mut().tally);
+    }
+
+    /// Counts one read, and waits until the next may be made.
+    pub(crate) async fn pay(&self, size_bytes: u64) {
+        self.count(|tally| tally.read_bytes += size_bytes);
+        self.pace.admit(size_bytes).await;
     }
 }

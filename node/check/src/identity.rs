@@ -13,6 +13,10 @@ use crate::CheckError;
 /// A data directory that lacks it has never been started or restored.
 pub const IDENTITY_FILE: &str = "identity";
 
+/// What a data directory may have before its first start or its restore. The bucket itself may be in `remote`, and
+/// `firn tune disk` writes `disk.toml`.
+pub(crate) const BEFORE_START: [&str; 5] = [IDENTITY_FILE, "identity.new", "lock", "remote", "disk.toml"];
+
 const MAIN: Tag = Tag(1);
 const UNFENCED: Tag = Tag(2);
 const RESTORE: Tag = Tag(3);

@@ -53,7 +53,7 @@ impl<S: Subject> Checker<S> {
         Ok(report)
     }
 
-    pub fn partitions_at_once(&self) -> usize {
+    pub(crate) fn partitions_at_once(&self) -> usize {
         if self.scope.is_deep { DEEP_PARTITIONS_AT_ONCE } else { SHALLOW_PARTITIONS_AT_ONCE }
     }
 

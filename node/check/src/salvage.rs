@@ -62,8 +62,7 @@ impl JournalSources<'_> {
         let (recreated, left_out) =
             if salvage.is_in_doubt(TABLE) { self.complete_catalog(&mut salvage)? } else { Completion::default() };
         let (catalog, _) = self.load(&salvage.records(TABLE))?;
-        let topic_of = |id: PartitionId| catalog.topic_by_id(id.topic).filter(|topic| id.index < topic.partitions);
-        salvage.partitions().into_keys().filter(|id| topic_of(*id).is_none()).for_each(|id| salvage.forget(id));
+        salvage.partitions().into_keys().filter(|id| catalog.topic_of(*id).is_none()).for_each(|id| salvage.forget(id));
 
         let all = catalog.topics().flat_map(|topic| topic.partition_ids().map(|id| (id, id.folder(&topic.name))));
         let doubtful = Vec::from_iter(all.filter(|(id, _)| salvage.may_have_lost(*id)));
@@ -76,7 +75,8 @@ impl JournalSources<'_> {
             }
         }
 
-        let losses = salvage.losses().into_iter().filter_map(|loss| Some((topic_of(loss.id)?.name.clone(), loss)));
+        let losses =
+            salvage.losses().into_iter().filter_map(|loss| Some((catalog.topic_of(loss.id)?.name.clone(), loss)));
         let (damage, losses) = (salvage.damage().to_vec(), losses.collect());
         Ok(Some(JournalRepair { damage, losses, recreated, left_out, has_taken_copies, salvage }))
     }

@@ -30,10 +30,7 @@ impl Stopped {
         let mut survey = survey(disk, data_dir).await?;
         let (catalog, _) = Catalog::load(survey.tables.entry(TABLE).or_default(), settings, defaults)
             .map_err(|why| CheckError::Refused(format!("cannot read the catalog of {}: {why}", data_dir.display())))?;
-        let is_known = |id: PartitionId| {
-            catalog.deleted().contains_key(&id.topic)
-                || catalog.topic_by_id(id.topic).is_some_and(|topic| id.index < topic.partitions)
-        };
+        let is_known = |id: PartitionId| catalog.deleted().contains_key(&id.topic) || catalog.topic_of(id).is_some();
         if survey.damage.is_empty()
             && let Some(unknown) = survey.partitions.iter().find(|view| !is_known(view.id))
         {
@@ -67,7 +64,7 @@ impl Subject for Stopped {
     }
 
     async fn view(&self, id: PartitionId) -> Result<Option<View>, CheckError> {
-        let Some(topic) = self.catalog.topic_by_id(id.topic).filter(|topic| id.index < topic.partitions) else {
+        let Some(topic) = self.catalog.topic_of(id) else {
             return Ok(None);
         };
         let local = self.local(id, id.folder(&topic.name));

@@ -81,6 +81,15 @@ impl CredentialFlags {
 }
 
 impl Credentials {
+    /// The value of HTTP's `Authorization` header. A token goes before a password.
+    pub fn authorization(&self) -> Option<Secret> {
+        let basic = |Login { user, password }: &Login| {
+            format!("Basic {}", base64_simd::STANDARD.encode_to_string(format!("{user}:{}", password.0)))
+        };
+        let bearer = self.token.as_ref().map(|token| format!("Bearer {}", token.0));
+        bearer.or_else(|| self.login.as_ref().map(basic)).map(Secret)
+    }
+
     /// Reads the files.
     pub fn tls(&self) -> Result<Arc<ClientConfig>, String> {
         let identity = self.identity.as_ref().map(|[certificate, key]| [certificate.as_path(), key]);

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-const FILE_BYTES_MAX: u64 = 4096;
+const FILE_BYTES_MAX: u64 = 64 << 10;
 
 /// Debug output leaves it out.
 #[derive(Clone, Eq, PartialEq)]
@@ -20,13 +20,19 @@ impl fmt::Debug for Secret {
 impl Secret {
     /// The file's one line. `-` is the standard input.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let mut text = String::new();
         let read = match path.to_str() {
-            Some("-") => io::stdin().take(FILE_BYTES_MAX).read_to_string(&mut text),
-            _ => File::open(path).and_then(|file| file.take(FILE_BYTES_MAX).read_to_string(&mut text)),
+            Some("-") => Self::from_reader(io::stdin()),
+            _ => File::open(path).and_then(Self::from_reader),
         };
-        read.map_err(|error| format!("cannot read {path:?}: {error}"))?;
-        Self::from_line(&text).ok_or_else(|| format!("{path:?} must hold the secret alone, on one line"))
+        let secret = read.map_err(|error| format!("cannot read {path:?}: {error}"))?;
+        secret
+            .ok_or_else(|| format!("{path:?} must hold the secret alone, on one line of up to {FILE_BYTES_MAX} bytes"))
+    }
+
+    fn from_reader(reader: impl Read) -> io::Result<Option<Self>> {
+        let mut text = String::new();
+        let size_bytes = reader.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)? as u64;
+        Ok(Self::from_line(&text).filter(|_| size_bytes <= FILE_BYTES_MAX))
     }
 
     fn from_line(text: &str) -> Option<Self> {
@@ -54,5 +60,11 @@ mod tests {
             assert_eq!(Secret::from_line(text), Some(Secret(" a b ".into())));
         }
         assert_eq!((Secret::from_line("\n"), Secret::from_line("a\nb\n")), (None, None));
+    }
+
+    #[test]
+    fn a_secret_that_is_too_long_is_refused_and_not_cut() {
+        let is_taken = |size_bytes: u64| Secret::from_reader(io::repeat(b'a').take(size_bytes)).unwrap().is_some();
+        assert!(is_taken(FILE_BYTES_MAX) && !is_taken(FILE_BYTES_MAX + 1));
     }
 }

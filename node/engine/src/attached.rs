@@ -12,10 +12,10 @@ use firn_catalog::{ATTACHED_TABLE, SLOTS, attached_object};
 use firn_log::{Records, Table};
 use firn_records::{PartitionId, TopicId};
 
-use crate::bucket::Upload;
 use crate::engine::Engine;
 use crate::own::Own;
 use crate::tables::UPLOAD_DELAY;
+use crate::uploads::Upload;
 
 /// Every shard has the part of it that belongs to its partitions.
 pub(crate) const TABLE: Table = ATTACHED_TABLE;

@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use firn_catalog::OFFSETS_TOPIC;
 use firn_io::{Stopped, wall_ms, yield_if_needed};
-use firn_log::Summary;
 
 use crate::engine::Engine;
 use crate::hosted::Hosted;
@@ -127,11 +126,8 @@ impl Engine {
         // The machine's copy is about to go, so the bucket must be as sure as for an eviction.
         let is_distrusted = hosted.distrust.get().is_some();
         if reached < mark || is_distrusted || !self.may_evict(hosted) {
-            let sum = |segments: &mut dyn Iterator<Item = &Summary>| -> u64 {
-                segments.take_while(|it| it.end_offset <= mark).map(|it| it.size_bytes).sum()
-            };
             drain.pending_partitions += 1;
-            drain.pending_bytes += hosted.local.with_segments(reached, sum);
+            drain.pending_bytes += hosted.segment_bytes(reached, Some(mark));
             if drain.failure.is_none() {
                 let distrust = is_distrusted.then(|| "a check has found its remote copy wanting: repair it".to_owned());
                 drain.failure =

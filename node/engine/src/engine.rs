@@ -16,16 +16,17 @@ use futures_util::future::join_all;
 use rustc_hash::FxHashMap;
 
 use crate::attached::Slots;
-use crate::bucket::{Probe, Upload};
 use crate::budget::Budget;
 use crate::check::Checks;
 use crate::handle::Handle;
 use crate::hosted::Hosted;
 use crate::metrics::EngineMetrics;
 use crate::placement;
+use crate::prefix::Probe;
 use crate::settings::EngineSettings;
 use crate::start::Identity;
 use crate::topics::CatalogWriter;
+use crate::uploads::Upload;
 
 pub struct Engine {
     pub(crate) shard: ShardId,
@@ -46,7 +47,8 @@ pub struct Engine {
     pub(crate) tier: Rc<Tier>,
     pub(crate) hosted: RefCell<FxHashMap<PartitionId, Rc<Hosted>>>,
     pub(crate) offloads: Permits,
-    pub(crate) searches: Permits,
+    pub(crate) time_searches: Permits,
+    pub(crate) table_searches: Permits,
     pub(crate) schema_checks: Permits,
     /// The bucket has confirmed that the prefix is this node's. Nothing is written to it otherwise.
     pub(crate) owns_prefix: Cell<bool>,
@@ -99,6 +101,18 @@ impl Engine {
 
     pub(crate) fn all_hosted(&self) -> Vec<Rc<Hosted>> {
         self.hosted.borrow().values().cloned().collect()
+    }
+
+    /// Runs `work` in the foreground of every shard.
+    pub(crate) async fn on_every_shard(
+        &self,
+        work: impl AsyncFnOnce(Rc<Engine>) + Clone + Send + 'static,
+    ) -> Result<(), Stopped> {
+        let call = |shard| {
+            let work = work.clone();
+            self.handle.call(shard, move |engine| work(engine))
+        };
+        join_all(self.handle.shards().map(call)).await.into_iter().collect()
     }
 
     /// Runs `work` in the background of every shard, and returns the answers.
@@ -155,6 +169,19 @@ impl Engine {
         let parts =
             (1..=shards).filter_map(|step| take((here + step) % shards)).filter(|(_, (_, part))| !part.is_empty());
         parts.map(|(shard, (places, part))| (places, start(shard, part))).collect()
+    }
+
+    /// What `look` sees of each partition, on its shard. `None` for one that does not exist.
+    pub(crate) async fn look_at_each<R: Send + 'static>(
+        self: &Rc<Self>,
+        partitions: Vec<PartitionId>,
+        look: fn(&Engine, &Hosted) -> R,
+    ) -> Result<Vec<Option<R>>, Stopped> {
+        let work = move |engine: &Rc<Engine>, partitions: Vec<PartitionId>, answer: Sender<Vec<Option<R>>>| {
+            let one = |partition| engine.hosted(partition).map(|hosted| look(engine, &hosted));
+            drop(answer.send(partitions.into_iter().map(one).collect()));
+        };
+        self.scatter(partitions, |partition| *partition, work).await
     }
 
     /// [`Self::deal`] for work that answers each item. The answers come back in the order of the items.

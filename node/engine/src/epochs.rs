@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use firn_io::Stopped;
 use firn_records::{Epoch, Offset, PartitionId};
-use futures_channel::oneshot::Sender;
 
 use crate::engine::Engine;
 
@@ -34,11 +33,6 @@ impl Epochs {
 impl Engine {
     /// `None` for a partition that does not exist.
     pub async fn epochs(self: &Rc<Self>, partitions: Vec<PartitionId>) -> Result<Vec<Option<Epochs>>, Stopped> {
-        let work = |engine: &Rc<Engine>, partitions: Vec<PartitionId>, answer: Sender<_>| {
-            let epochs =
-                |id| engine.hosted(id).map(|it| Epochs { starts: it.remote.epochs(), end: it.local.bounds().end });
-            drop(answer.send(partitions.into_iter().map(epochs).collect()));
-        };
-        self.scatter(partitions, |partition| *partition, work).await
+        self.look_at_each(partitions, |_, it| Epochs { starts: it.remote.epochs(), end: it.local.bounds().end }).await
     }
 }

@@ -95,6 +95,13 @@ impl Hosted {
         self.distrust.get().map_or(self.remote_end(), |distrust| distrust.from.min(self.remote_end()))
     }
 
+    /// The size of the local segments that end after `from`, and by `until` if that is given.
+    pub fn segment_bytes(&self, from: Offset, until: Option<Offset>) -> u64 {
+        self.local.with_segments(from, |segments| {
+            segments.take_while(|it| until.is_none_or(|until| it.end_offset <= until)).map(|it| it.size_bytes).sum()
+        })
+    }
+
     /// Logs a failure that will be met again and again, at most once a minute.
     pub fn complain(&self, failure: impl fmt::Display) {
         if self.last_complaint.get().is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use firn_check::Lookup;
-use firn_io::{Space, Stopped, spawn, yield_if_needed};
+use firn_io::{Space, Stopped, spawn};
 use firn_log::{Bounds, Summary};
 use firn_records::{Offset, PartitionId};
 use futures_channel::oneshot::Sender;
 
 use crate::engine::Engine;
+use crate::hosted::Hosted;
 use crate::read::{Failure, ReadError};
 
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -34,46 +34,19 @@ pub struct Segment {
 impl Engine {
     /// `None` for a partition that does not exist.
     pub async fn holdings(self: &Rc<Self>, partitions: Vec<PartitionId>) -> Result<Vec<Option<Holdings>>, Stopped> {
-        let work = |engine: &Rc<Engine>, partitions: Vec<PartitionId>, answer: Sender<_>| {
-            let holdings = |partition| {
-                engine.hosted(partition).map(|hosted| Holdings {
-                    bounds: hosted.local.bounds(),
-                    local_bytes: hosted.local.local_bytes(),
-                    remote: hosted.remote.offsets(),
-                    remote_bytes: hosted.remote.size_bytes(),
-                    remote_segments: hosted.remote.segment_count(),
-                })
-            };
-            drop(answer.send(partitions.into_iter().map(holdings).collect()));
+        let look = |_: &Engine, hosted: &Hosted| Holdings {
+            bounds: hosted.local.bounds(),
+            local_bytes: hosted.local.local_bytes(),
+            remote: hosted.remote.offsets(),
+            remote_bytes: hosted.remote.size_bytes(),
+            remote_segments: hosted.remote.segment_count(),
         };
-        self.scatter(partitions, |partition| *partition, work).await
+        self.look_at_each(partitions, look).await
     }
 
     /// How many partitions this shard owns.
     pub fn partition_count(&self) -> usize {
         self.hosted.borrow().len()
-    }
-
-    /// For each partition, what `find` makes of each shard's keyed tables. It runs in the background.
-    pub async fn search_tables<R: Send + 'static>(
-        &self,
-        partitions: Vec<PartitionId>,
-        find: impl Fn(Lookup, PartitionId) -> R + Clone + Send + 'static,
-    ) -> Result<Vec<Vec<R>>, Stopped> {
-        let mut by_partition: Vec<Vec<R>> = partitions.iter().map(|_| Vec::new()).collect();
-        let ask = async move |engine: Rc<Engine>| {
-            let lookup = |table, prefix: &[u8]| engine.log.records_under(table, prefix);
-            let mut found = Vec::new();
-            for partition in &partitions {
-                found.push(find(&lookup, *partition));
-                yield_if_needed().await;
-            }
-            found
-        };
-        for found in self.ask_every_shard(ask).await? {
-            by_partition.iter_mut().zip(found).for_each(|(all, one)| all.push(one));
-        }
-        Ok(by_partition)
     }
 
     /// Up to `count` segments of either tier, from the one that holds `from`.

@@ -5,7 +5,6 @@
 
 mod append;
 mod attached;
-mod bucket;
 mod budget;
 mod check;
 mod drain;
@@ -19,19 +18,21 @@ mod metrics;
 mod orders;
 mod own;
 mod placement;
+mod prefix;
 mod read;
 mod removal;
 mod schemas;
 mod settings;
 mod start;
+mod table_search;
 mod tables;
 mod topics;
 mod upkeep;
+mod uploads;
 mod watch;
 
 pub use append::{Append, AppendError, Appended, check_batch_size};
-pub use attached::attached_records;
-pub use attached::edit_attached;
+pub use attached::{attached_records, edit_attached};
 pub use budget::{Budget, MIN_SHARD_MEMORY_BYTES};
 pub use check::{CheckRun, CheckSettings, RepairRun, repair_stopped};
 pub use drain::{Drain, Skipped};

@@ -11,6 +11,9 @@ use crate::engine::Engine;
 use crate::hosted::Hosted;
 use crate::read::{Failure, ReadError};
 
+/// Searches by time that a shard runs at once. Each holds an extent or a chunk.
+pub(crate) const SEARCHES: usize = 8;
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Query {
     /// One past the last record.
@@ -104,7 +107,7 @@ impl Engine {
     }
 
     async fn search(&self, hosted: &Hosted, timestamp_ms: i64) -> Outcome {
-        let _search = self.searches.acquire(1).await;
+        let _search = self.time_searches.acquire(1).await;
         let mut from = Offset(0);
         loop {
             let bounds = hosted.local.bounds();
@@ -143,6 +146,3 @@ impl Engine {
         })
     }
 }
-
-/// Searches by time that a shard runs at once. Each holds an extent or a chunk.
-pub(crate) const SEARCHES: usize = 8;

@@ -68,7 +68,7 @@ impl EngineMetrics {
             offload_lag_segments: gauge("firn_offload_lag_segments", "Segments that are due for offload."),
             offload_lag_seconds: registry.max_gauge("firn_offload_lag_seconds", lag_age, &[]),
             offload_pending_seconds: registry.max_gauge(
-                "firn_offload_pending_seconds",
+                "firn_offload_pending_age_seconds",
                 "Age of the oldest record of a tiered topic that is not in the bucket, due or not.",
                 &[],
             ),

@@ -88,11 +88,7 @@ impl Engine {
         self: &Rc<Self>,
         partition: PartitionId,
     ) -> Result<Result<OffloadStatus, OrderError>, Stopped> {
-        let work = move |engine: &Rc<Engine>, _, answer: Sender<_>| {
-            let hosted = engine.hosted(partition).ok_or(OrderError::UnknownPartition);
-            drop(answer.send(vec![hosted.map(|hosted| engine.status_of(&hosted))]));
-        };
-        Ok(self.scatter(vec![partition], |partition| *partition, work).await?.remove(0))
+        Ok(self.look_at_each(vec![partition], Engine::status_of).await?.remove(0).ok_or(OrderError::UnknownPartition))
     }
 
     async fn order_offloads(
@@ -141,7 +137,7 @@ impl Engine {
     }
 
     fn status_of(&self, hosted: &Hosted) -> OffloadStatus {
-        hosted.note_uploads(wall_ms());
+        hosted.note_offloads(wall_ms());
         let failure = match (hosted.offload.order.get(), check_offloads(&hosted.topic.borrow())) {
             (None, _) => return OffloadStatus::NotRun,
             (Some(Order::Done(end)), _) => return OffloadStatus::Success { end },

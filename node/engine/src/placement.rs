@@ -12,8 +12,7 @@ pub(crate) fn owner_in(topic: &Topic, index: u32, shards: usize) -> ShardId {
 
 /// `None` if there is no such partition.
 pub(crate) fn owner(catalog: &Catalog, partition: PartitionId, shards: usize) -> Option<ShardId> {
-    let topic = catalog.topic_by_id(partition.topic).filter(|topic| partition.index < topic.partitions)?;
-    Some(owner_in(topic, partition.index, shards))
+    Some(owner_in(catalog.topic_of(partition)?, partition.index, shards))
 }
 
 pub(crate) fn table_owner(table: Table, shards: usize) -> ShardId {

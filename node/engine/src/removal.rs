@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use firn_catalog::Topic;
-use firn_io::{Class, Reply, Stopped, sleep, spawn_in};
+use firn_io::{Class, Stopped, sleep, spawn_in};
 use firn_tier::TierError;
 
 use crate::engine::Engine;
@@ -28,13 +28,8 @@ impl Engine {
 
     async fn remove(&self, topic: Arc<Topic>) -> Result<(), Stopped> {
         let shared = topic.clone();
-        self.on_every_shard(async move |engine| {
-            let (done, unhosted) = Reply::channel();
-            spawn_in(Class::Background, async move { done.send(engine.unhost(&shared).await).unwrap_or(()) });
-            // A shard that is stopping fails the next step too.
-            let _ = unhosted.await;
-        })
-        .await?;
+        let unhosted = self.ask_every_shard(async move |engine| engine.unhost(&shared).await).await?;
+        unhosted.into_iter().collect::<Result<(), Stopped>>()?;
         let folder = topic.id.folder(&topic.name);
         let purge = async || {
             while !self.owns_prefix.get() {

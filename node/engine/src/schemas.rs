@@ -81,8 +81,8 @@ impl Engine {
     }
 
     /// Admits a consumer that has a schema. That becomes the topic's if it has none, the partition is empty, and
-    /// `is_idle`: the partition has no producer, and no other consumer but those that take any schema. One that
-    /// is not a writer is admitted in that case too, and adds nothing.
+    /// `is_idle`: the partition has no producer, and no other consumer but those that take any schema. Without
+    /// `is_writer`, the right to write to the topic, it is admitted in that case too, and adds nothing.
     pub async fn check_consumer_schema(
         self: &Rc<Self>,
         partition: PartitionId,

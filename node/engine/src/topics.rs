@@ -1,14 +1,14 @@
 //! Changes to the catalog. They are made one at a time, on the shard that owns its table, and then published.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use firn_catalog::{Catalog, Change, TABLE, Topic, TopicError, Unsaved, producer_ids_record};
-use firn_io::{Permits, ShardId, Stopped, random_id, yield_if_needed};
+use firn_io::{Lease, Permits, ShardId, Stopped, random_id, yield_if_needed};
 use firn_records::TopicId;
-use futures_util::future::join_all;
+use futures_util::future::LocalBoxFuture;
 
 use crate::engine::Engine;
 use crate::hosted::Hosted;
@@ -17,7 +17,10 @@ use crate::placement;
 /// Producer ids that one durable record covers.
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
+type OnGrowth = Rc<dyn Fn(Arc<Topic>, Range<u32>) -> LocalBoxFuture<'static, ()>>;
+
 pub(crate) struct CatalogWriter {
+    on_growth: RefCell<Option<OnGrowth>>,
     turn: Permits,
     next_producer_id: Cell<i64>,
     producer_ids_end: Cell<i64>,
@@ -28,7 +31,13 @@ pub(crate) struct CatalogWriter {
 impl CatalogWriter {
     pub fn new(next_producer_id: i64) -> Self {
         let (next_producer_id, producer_ids_end) = (Cell::new(next_producer_id), Cell::new(next_producer_id));
-        Self { turn: Permits::new(1), removed: RefCell::default(), next_producer_id, producer_ids_end }
+        Self {
+            on_growth: RefCell::default(),
+            turn: Permits::new(1),
+            removed: RefCell::default(),
+            next_producer_id,
+            producer_ids_end,
+        }
     }
 }
 
@@ -46,11 +55,7 @@ impl Engine {
     }
 
     async fn change_here(self: Rc<Self>, changes: Vec<Change>, is_trial: bool) -> Result<Outcomes, Stopped> {
-        let _turn = self.writer.turn.acquire(1).await;
-        if self.is_closed.get() {
-            return Err(Stopped);
-        }
-        let mut catalog = Catalog::clone(&self.catalog());
+        let (_turn, mut catalog) = self.draft_catalog().await?;
         let mut outcomes = Outcomes::new();
         for change in changes {
             outcomes.push(catalog.change(change, TopicId(random_id())));
@@ -69,18 +74,20 @@ impl Engine {
         edit: impl FnOnce(&mut Catalog) -> Result<T, E> + Send + 'static,
     ) -> Result<Result<T, E>, Stopped> {
         let work = |engine: Rc<Engine>| async move {
-            let _turn = engine.writer.turn.acquire(1).await;
-            if engine.is_closed.get() {
-                return Err(Stopped);
-            }
-            let mut catalog = Catalog::clone(&engine.catalog());
+            let (_turn, mut catalog) = engine.draft_catalog().await?;
             let outcome = edit(&mut catalog);
             if outcome.is_ok() {
                 engine.commit(catalog).await?;
             }
-            Ok(outcome)
+            Ok::<_, Stopped>(outcome)
         };
         self.handle.call(self.catalog_shard(), work).await?
+    }
+
+    /// The writer's turn, and a copy of the catalog to change during it.
+    async fn draft_catalog(&self) -> Result<(Lease, Catalog), Stopped> {
+        let turn = self.writer.turn.acquire(1).await;
+        if self.is_closed.get() { Err(Stopped) } else { Ok((turn, Catalog::clone(&self.catalog()))) }
     }
 
     /// The caller has the writer's turn.
@@ -100,9 +107,27 @@ impl Engine {
             }
         })
         .await?;
+        self.prepare_new_partitions(&catalog).await;
         self.publish(catalog).await?;
         deleted.into_iter().for_each(|topic| self.start_removal(topic));
         Ok(())
+    }
+
+    /// Has `prepare` run for the indexes of the partitions that a topic gains, once their shards have them and before
+    /// any client can reach them. Call it on every shard. The catalog waits meanwhile, so `prepare` must not change it.
+    pub fn on_growth<F: Future<Output = ()> + 'static>(&self, prepare: impl Fn(Arc<Topic>, Range<u32>) -> F + 'static) {
+        let prepare: OnGrowth = Rc::new(move |topic, indexes| Box::pin(prepare(topic, indexes)));
+        self.writer.on_growth.replace(Some(prepare));
+    }
+
+    async fn prepare_new_partitions(&self, next: &Catalog) {
+        let Some(prepare) = self.writer.on_growth.borrow().clone() else { return };
+        let present = self.catalog();
+        for topic in next.topics() {
+            if let Some(old) = present.topic_by_id(topic.id).filter(|old| old.partitions < topic.partitions) {
+                prepare(topic.clone(), old.partitions..topic.partitions).await;
+            }
+        }
     }
 
     async fn publish(&self, catalog: Catalog) -> Result<(), Stopped> {
@@ -120,25 +145,13 @@ impl Engine {
         if self.writer.removed.borrow().len() > 1 {
             return Ok(());
         }
-        let _turn = self.writer.turn.acquire(1).await;
-        let mut catalog = Catalog::clone(&self.catalog());
+        let (_turn, mut catalog) = self.draft_catalog().await?;
         for topic in self.writer.removed.take() {
             catalog.forget(topic.id);
             self.put(TABLE, topic.record_key(), None);
         }
-        self.store([]).await;
+        self.log.settle().await;
         self.publish(catalog).await
-    }
-
-    pub(crate) async fn on_every_shard(
-        &self,
-        work: impl AsyncFnOnce(Rc<Engine>) + Clone + Send + 'static,
-    ) -> Result<(), Stopped> {
-        let call = |shard| {
-            let work = work.clone();
-            self.handle.call(shard, move |engine| work(engine))
-        };
-        join_all(self.handle.shards().map(call)).await.into_iter().collect()
     }
 
     /// Gives this shard's partitions of a topic their settings, and makes those that are new.
@@ -157,11 +170,6 @@ impl Engine {
         }
     }
 
-    async fn store(&self, records: impl IntoIterator<Item = (Bytes, Bytes)>) {
-        records.into_iter().for_each(|(key, value)| self.put(TABLE, key, Some(value)));
-        self.log.settle().await;
-    }
-
     /// An id that no producer of this log has had or will have.
     pub async fn new_producer_id(&self) -> Result<i64, Stopped> {
         let allocate = |engine: Rc<Engine>| async move {
@@ -169,7 +177,9 @@ impl Engine {
             let _turn = writer.turn.acquire(1).await;
             let id = writer.next_producer_id.replace(writer.next_producer_id.get() + 1);
             if id >= writer.producer_ids_end.get() {
-                engine.store([producer_ids_record(id + PRODUCER_ID_BLOCK)]).await;
+                let (key, value) = producer_ids_record(id + PRODUCER_ID_BLOCK);
+                engine.put(TABLE, key, Some(value));
+                engine.log.settle().await;
                 writer.producer_ids_end.set(id + PRODUCER_ID_BLOCK);
             }
             id

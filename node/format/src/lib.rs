@@ -48,6 +48,13 @@ pub enum FormatError {
     Damaged { format: &'static str, reason: &'static str },
 }
 
+impl FormatError {
+    /// What fails so is not damaged, and nothing may be put in its place.
+    pub fn needs_newer_release(&self) -> bool {
+        matches!(self, Self::UnknownVersion { .. } | Self::UnknownSection { .. })
+    }
+}
+
 /// A value that rkyv can store in a section.
 pub trait Encode: for<'a> rkyv::Serialize<HighSerializer<AlignedVec, ArenaHandle<'a>, rancor::Error>> {}
 

@@ -42,7 +42,7 @@ impl Access {
 
 impl Peer {
     pub fn access(&self) -> Access {
-        Access { principal: self.principal.borrow().clone(), denials: self.port.meters.auth.denials.clone() }
+        Access { principal: self.principal.borrow().clone(), denials: self.port.metrics.auth.denials.clone() }
     }
 
     /// It has yet to finish its handshake, or to sign in.
@@ -76,7 +76,7 @@ impl Peer {
         let renew = |user: Principal| user.renewed(self.port.engine().catalog().users()).ok_or(Refused::Password);
         let outcome = outcome.and_then(renew).map(|user| self.admit(user));
         if let Err(refused) = outcome {
-            self.port.meters.auth.failures.increment();
+            self.port.metrics.auth.failures.increment();
             sleep(REFUSAL_DELAY).await;
             self.end_input(Close::SignIn(refused));
         }

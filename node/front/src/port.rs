@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use firn_auth::AuthMeters;
+use firn_auth::AuthMetrics;
 use firn_engine::Engine;
 use firn_io::{Accepted, Signal, spawn, timeout};
 use firn_metrics::{Counter, Gauge, Registry};
@@ -19,7 +19,7 @@ use crate::shard::Shard;
 
 pub struct Port {
     pub(crate) shard: Rc<Shard>,
-    pub(crate) meters: Meters,
+    pub(crate) metrics: Metrics,
     pub(crate) tls: Option<Acceptor>,
     open: Cell<usize>,
     peer_left: Signal,
@@ -27,28 +27,28 @@ pub struct Port {
     stopped: Signal,
 }
 
-pub(crate) struct Meters {
+pub(crate) struct Metrics {
     connections: Gauge,
     pub memory_waits: Counter,
-    pub auth: AuthMeters,
+    pub auth: AuthMetrics,
     closes: CloseLog,
 }
 
-impl Meters {
+impl Metrics {
     pub fn new(protocol: &Protocol, registry: &Registry) -> Self {
         Self {
             connections: registry.gauge(protocol.connections.name, protocol.connections.help, &[]),
             memory_waits: registry.counter(protocol.memory_waits.name, protocol.memory_waits.help, &[]),
-            auth: AuthMeters::new(registry, protocol.label),
+            auth: AuthMetrics::new(registry, protocol.label),
             closes: CloseLog::new(protocol, registry),
         }
     }
 }
 
 impl Port {
-    pub(crate) fn new(shard: Rc<Shard>, meters: Meters, tls: Option<Acceptor>) -> Self {
+    pub(crate) fn new(shard: Rc<Shard>, metrics: Metrics, tls: Option<Acceptor>) -> Self {
         let (open, peer_left, is_stopped, stopped) = Default::default();
-        Self { shard, meters, tls, open, peer_left, is_stopped, stopped }
+        Self { shard, metrics, tls, open, peer_left, is_stopped, stopped }
     }
 
     pub fn engine(&self) -> &Rc<Engine> {
@@ -72,25 +72,25 @@ impl Port {
     pub(crate) fn admit(self: &Rc<Self>, accepted: Accepted, service: &Rc<impl Service>) {
         let peer = match accepted.attach().and_then(|stream| Peer::new(self.clone(), stream)) {
             Ok(peer) => Rc::new(peer),
-            Err(error) => return self.meters.closes.count(&Close::Network(error)),
+            Err(error) => return self.metrics.closes.count(&Close::Network(error)),
         };
         let seat = match self.shard.enter(&peer) {
             Ok(seat) => seat,
-            Err(reason) => return self.meters.closes.write(peer.stream.peer_address(), &reason),
+            Err(reason) => return self.metrics.closes.write(peer.stream.peer_address(), &reason),
         };
         let (this, service) = (self.clone(), service.clone());
         self.open.update(|open| open + 1);
-        self.meters.connections.add(1);
+        self.metrics.connections.add(1);
         spawn(async move {
             match peer.greet().await {
                 Ok(()) => service.serve(&peer).await,
                 Err(reason) => peer.end_input(reason),
             }
             peer.stream.prepare_to_close(&mut this.shard.scratch.borrow_mut(), SCRATCH_BYTES);
-            this.meters.closes.write(peer.stream.peer_address(), &peer.take_reason().unwrap_or(Close::Client));
+            this.metrics.closes.write(peer.stream.peer_address(), &peer.take_reason().unwrap_or(Close::Client));
             drop(seat);
             this.open.update(|open| open - 1);
-            this.meters.connections.add(-1);
+            this.metrics.connections.add(-1);
             this.peer_left.notify();
         });
     }

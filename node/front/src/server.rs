@@ -10,7 +10,7 @@ use futures_channel::oneshot;
 use futures_lite::future::{block_on, or};
 
 use crate::peer::Peer;
-use crate::port::{Meters, Port};
+use crate::port::{Metrics, Port};
 use crate::protocol::Protocol;
 use crate::shard::Shards;
 
@@ -49,10 +49,10 @@ pub fn serve<S: Service>(
 ) -> Server {
     let mut doors = Vec::new();
     for (shard, start) in shards.mailboxes.iter().zip(starts) {
-        let ((door, inbox), meters, tls) = (mailbox(), Meters::new(&S::PROTOCOL, registry), tls.clone());
+        let ((door, inbox), metrics, tls) = (mailbox(), Metrics::new(&S::PROTOCOL, registry), tls.clone());
         doors.push(door);
         shard.send(move |shard| {
-            let port = Rc::new(Port::new(shard.clone(), meters, tls));
+            let port = Rc::new(Port::new(shard.clone(), metrics, tls));
             let (service, own_port) = (start(&port), port.clone());
             let admit = Box::new(move |accepted| own_port.admit(accepted, &service));
             spawn(inbox.serve(Rc::new(Door { port, admit })));

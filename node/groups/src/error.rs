@@ -23,7 +23,7 @@ pub enum GroupError {
     UnknownMember,
     #[error("the member must join again with the id {0:?}")]
     MemberIdRequired(String),
-    #[error("the group has as many members as it may have")]
+    #[error("the group has as many members as group.max.size or group.consumer.max.size allows")]
     GroupFull,
     #[error("the generation is not the group's")]
     IllegalGeneration,

@@ -11,6 +11,7 @@ mod coordinator;
 mod embedded;
 mod error;
 mod group;
+mod instances;
 mod lag;
 mod metrics;
 mod offsets;
@@ -20,11 +21,10 @@ mod settings;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod unread;
 
 pub use classic::{Classic, ClassicMember, Join, Joined, JoinedMember, Offer, Sync, Synced, Waiting};
 pub use commits::Commit;
-pub use consumer::{Beat, Consumer, ConsumerMember, Guest, Heartbeat, Partitions, Profile};
+pub use consumer::{Consumer, ConsumerMember, Guest, Heartbeat, HeartbeatAnswer, Partitions, Profile};
 pub use context::{Caller, Client};
 pub use coordinator::Coordinator;
 pub use embedded::Embedded;
@@ -33,5 +33,4 @@ pub use group::{Group, Protocol};
 pub use offsets::{Committed, Offsets};
 pub use service::{Groups, Options};
 pub use settings::{GroupSettings, Migration};
-pub use stored::clamp_offsets;
-pub use unread::yet_to_read;
+pub use stored::{clamp_offsets, yet_to_read};

@@ -1,7 +1,7 @@
 //! Requests about membership: finding the group, and switching an empty one to the protocol that is asked for.
 
 use crate::classic::{Classic, Join, Joined, Sync, Synced, Waiting, ready};
-use crate::consumer::{Beat, Consumer, Heartbeat, JOIN_EPOCH};
+use crate::consumer::{Consumer, Heartbeat, HeartbeatAnswer, JOIN_EPOCH};
 use crate::context::{Caller, Context};
 use crate::coordinator::Coordinator;
 use crate::error::GroupError;
@@ -67,12 +67,12 @@ impl Coordinator {
         check_id(id)?;
         let outcomes = self.change(id, |group, context| match &mut group.protocol {
             Protocol::Classic(classic) => classic.leave(leavers, context),
-            Protocol::Consumer(consumer) => consumer.evict(leavers, context),
+            Protocol::Consumer(consumer) => consumer.leave(leavers, context),
         });
         Ok(outcomes.unwrap_or_else(|| vec![Err(GroupError::UnknownMember); leavers.len()]))
     }
 
-    pub fn consumer_heartbeat(&mut self, id: &str, beat: Heartbeat) -> Result<Beat, GroupError> {
+    pub fn consumer_heartbeat(&mut self, id: &str, beat: Heartbeat) -> Result<HeartbeatAnswer, GroupError> {
         if id.trim().is_empty() {
             return Err(GroupError::InvalidRequest("the group id is empty"));
         }

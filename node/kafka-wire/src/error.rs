@@ -7,7 +7,7 @@ use crate::ApiKey;
 pub enum DecodeError {
     #[error("the message ends in the middle of a field")]
     Truncated,
-    #[error("an array claims {count} elements with only {left_bytes} bytes left")]
+    #[error("an array of length {count} cannot fit in the {left_bytes}-byte rest of the message")]
     Count { count: usize, left_bytes: usize },
     #[error("the message would take more than the allowed {budget_bytes} bytes of memory to decode")]
     OverBudget { budget_bytes: usize },

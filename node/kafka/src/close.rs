@@ -12,8 +12,10 @@ pub(crate) enum Close {
     SignIn(#[from] Refused),
     #[error("it asked for a reply of about {0} bytes, which is more than --memory allows")]
     ReplyTooLarge(usize),
-    #[error("its request cannot be decoded: {0}")]
-    Undecodable(#[from] DecodeError),
+    #[error("the header of its request cannot be decoded: {0}")]
+    UndecodableHeader(DecodeError),
+    #[error("its request, version {version} of {key}, cannot be decoded: {cause}")]
+    Undecodable { key: ApiKey, version: i16, cause: DecodeError },
     #[error("it sent version {version} of {key}, which firn does not serve")]
     Unsupported { key: ApiKey, version: i16 },
     #[error("a Produce request with acks=0 failed with {0}, and there is no other way to say so")]
@@ -33,8 +35,10 @@ impl From<Close> for firn_front::Close {
         let label = match close {
             Close::Stopping(_) => return Self::Stopping,
             Close::SignIn(refused) => return Self::SignIn(refused),
-            Close::ReplyTooLarge(_) | Close::Undecodable(DecodeError::OverBudget { .. }) => Self::TOO_LARGE,
-            Close::Undecodable(_) => Self::MALFORMED,
+            Close::ReplyTooLarge(_) | Close::Undecodable { cause: DecodeError::OverBudget { .. }, .. } => {
+                Self::TOO_LARGE
+            }
+            Close::UndecodableHeader(_) | Close::Undecodable { .. } => Self::MALFORMED,
             Close::Unsupported { .. } => unsupported,
             Close::UnacknowledgedFailure(_) => unacknowledged,
             Close::Unencodable(_) => unencodable,

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use firn_io::{Class, Disk, DiskError, File, align_down};
 
 use crate::frame::{Frame, write_padding};
+use crate::journal::Entry;
+use crate::log::Log;
 use crate::partition::Partition;
 use crate::segment::{self, IndexFile, OpenSegment, SealedSegment, SegmentId, Summary};
 
@@ -97,5 +99,17 @@ impl<'a> Draft<'a> {
         let path = self.id.index_path(self.partition.directory());
         self.disk.write_whole(&path, &index.encode(self.partition.id())).await?;
         Ok(SegmentId { summary: index.progress.summary, ..self.id })
+    }
+}
+
+impl Log {
+    /// Puts a finished draft in the place of the sealed segments with its offsets, durably, and returns them for
+    /// [`Self::remove_segments`]. `None`, with nothing changed, if they are gone.
+    pub(crate) async fn adopt_draft(&self, partition: &Partition, new: SegmentId) -> Option<Vec<SegmentId>> {
+        let replaced = partition.state.borrow_mut().replace(new)?;
+        self.journal.append(&Entry::Replace { partition: partition.id(), segment: new });
+        // If damage to the entry could pass for a torn write, a start would remove the only copy as a draft.
+        self.journal.vouch().await;
+        Some(replaced)
     }
 }

@@ -59,7 +59,7 @@ impl Damage {
             text += &format!("; it held offsets {} to {} of {folder}", offsets.start, offsets.end.0 - 1);
         }
         if self.lost.len() > SHOWN {
-            text += &format!(", and {} more ranges", self.lost.len() - SHOWN);
+            text += &format!(", and {} more", self.lost.len() - SHOWN);
         }
         text
     }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use bytes::{Buf, BufMut, Bytes};
 use firn_records::{Batch, Offset};
 
-pub const FRAME_HEADER_BYTES: usize = 32;
+pub(crate) const FRAME_HEADER_BYTES: usize = 32;
 const CHECKED_HEADER_BYTES: usize = 28;
 
 /// The payload is one Kafka v2 record batch.
@@ -126,6 +126,8 @@ pub(crate) struct Claim {
     pub size_bytes: usize,
     /// The batch states the same size, so it holds whatever else is damaged.
     pub is_confirmed: bool,
+    /// Where its batch ends. That much is its own whichever of the two lengths is damaged.
+    pub least_bytes: usize,
 }
 
 impl Claim {
@@ -139,12 +141,14 @@ impl Claim {
         let payload_bytes = bytes.get(4..)?.try_get_u32_le().ok()? as usize;
         let size_bytes = FRAME_HEADER_BYTES + payload_bytes;
         if kind == PADDING {
-            return (payload_bytes < firn_io::BLOCK_BYTES).then_some(Self { size_bytes, is_confirmed: false });
+            let padding = Self { size_bytes, is_confirmed: false, least_bytes: FRAME_HEADER_BYTES };
+            return (payload_bytes < firn_io::BLOCK_BYTES).then_some(padding);
         }
         bytes = bytes.get(Self::BYTES - 4..)?;
-        let annex_bytes = size_bytes.checked_sub(Self::BYTES + bytes.try_get_u32().ok()? as usize)?;
+        let least_bytes = Self::BYTES + bytes.try_get_u32().ok()? as usize;
+        let annex_bytes = size_bytes.checked_sub(least_bytes)?;
         let most_bytes = if flags == ANNEXED { MAX_ANNEX_BYTES } else { 0 };
-        (annex_bytes <= most_bytes).then_some(Self { size_bytes, is_confirmed: annex_bytes == 0 })
+        (annex_bytes <= most_bytes).then_some(Self { size_bytes, is_confirmed: annex_bytes == 0, least_bytes })
     }
 }
 

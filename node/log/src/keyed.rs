@@ -37,11 +37,6 @@ impl Log {
         self.tables.borrow().contains_key(&table)
     }
 
-    /// Whether appends are refused for lack of room. Records can still be put.
-    pub fn is_disk_full(&self) -> bool {
-        self.reserve.is_full()
-    }
-
     /// The records of a table whose keys start with `prefix`, as they stand.
     pub fn records_under(&self, table: Table, prefix: &[u8]) -> Records {
         let tables = self.tables.borrow();

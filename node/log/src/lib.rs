@@ -35,7 +35,7 @@ pub use append::{AppendOptions, Appended};
 pub use audit::{LocalFrames, LocalShape, sift};
 pub use compaction::{Cleanliness, PassError, PassOptions, PassReport};
 pub use error::{AppendError, Damage, ReadError, RecoveryError};
-pub use frame::{FRAME_HEADER_BYTES, Frame, FrameError, Gathered, Verified};
+pub use frame::{Frame, FrameError, Gathered, Verified};
 pub use inspect::{Line, Listing, Value, inspect_index, inspect_journal, inspect_roster, inspect_segment};
 pub use journal::{JournalId, Roster};
 pub use keyed::{Records, Table};

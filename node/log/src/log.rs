@@ -153,6 +153,11 @@ impl Log {
             + self.journal.position().saturating_sub(self.journal.files.ready_end())
     }
 
+    /// Whether appends are refused for lack of room. Keyed records can still be put.
+    pub fn is_disk_full(&self) -> bool {
+        self.reserve.is_full()
+    }
+
     /// The room on the disk as of about a second ago.
     pub fn last_space(&self) -> Option<Space> {
         self.reserve.last_space.get()

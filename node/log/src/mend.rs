@@ -7,7 +7,6 @@ use firn_io::{DiskError, random_u64, timeout};
 use firn_records::{Epoch, Offset};
 
 use crate::draft::Draft;
-use crate::journal::Entry;
 use crate::partition::Producers;
 use crate::segment::SegmentId;
 use crate::{Frame, LocalFrames, Log, Partition, ReadError, SealedSegment, Stretch, Summary};
@@ -190,14 +189,10 @@ impl Rewrite<'_> {
             let old = old.ok_or(MendError::Gone(id.summary.base_offset))?;
             let new = draft.finish(producers.encode()).await?;
             still_holds(partition, &old)?;
-            let replaced = partition.state.borrow_mut().replace(new).expect("it has the offsets of the old one");
-            log.journal.append(&Entry::Replace { partition: partition.id(), segment: new });
-            Ok(replaced)
+            Ok(log.adopt_draft(partition, new).await.expect("it has the offsets of the old one"))
         };
         match swap.await {
             Ok(replaced) => {
-                // If damage to the entry could pass for a torn write, a start would remove the only copy as a draft.
-                log.journal.vouch().await;
                 partition.wake_watchers();
                 Ok(log.remove_segments(partition, &replaced).await?)
             }

@@ -33,7 +33,7 @@ impl LogMetrics {
             ),
             disk_free_bytes: registry.max_gauge("firn_disk_free_bytes", "Free space under the data directory.", &[]),
             disk_total_bytes: registry.max_gauge(
-                "firn_disk_total_bytes",
+                "firn_disk_capacity_bytes",
                 "Used and free space of the filesystem, without what it keeps for root.",
                 &[],
             ),

@@ -11,10 +11,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use firn_io::sim::Simulation;
 use firn_io::sleep;
-use firn_log::{Loss, Offloaded, SegmentNumber, Table, plan_salvage};
-use firn_records::{Epoch, Offset};
+use firn_log::{Frame, Loss, Offloaded, SegmentNumber, Table, plan_salvage};
+use firn_records::{Annex, Batch, BatchBuilder, Codec, Epoch, Offset};
 
-use crate::rig::{KIB, Rig, files, id, mark_of, small};
+use crate::rig::{KIB, Rig, batch, files, id, mark_of, small};
 
 const BLOCK: usize = 4096;
 const PARTITIONS: usize = 3;
@@ -197,6 +197,20 @@ fn a_lost_roster_loses_nothing() {
     }
 }
 
+#[test]
+fn the_roster_of_a_newer_release_is_not_taken_for_damage() {
+    let written = write(0, true);
+    let newer = firn_format::Format { name: "journal roster", magic: *b"FIRNROST", version: 2, tags: &[] };
+    written
+        .simulation
+        .faults()
+        .edit(Path::new("/data/journal/roster"), |bytes| *bytes = newer.writer().finish().into());
+    let refusal = written.simulation.run(async {
+        plan_salvage(&written.simulation.disk(), Path::new("/data")).await.err().map(|error| error.to_string())
+    });
+    assert!(refusal.unwrap().unwrap().contains("use a newer release"));
+}
+
 /// Ten records of a block each, the first of them in the third block.
 fn ten_records(is_closed: bool) -> Written {
     let simulation = Simulation::new(1);
@@ -243,6 +257,37 @@ fn without_any_journal_the_segment_files_are_kept() {
         let gone = written.mend(&format!("seed {seed}")).1;
         assert!(gone < written.offsets.iter().map(|it| it.clone().count()).sum());
         assert!(segments.iter().all(|path| files(&written.simulation, ".log").contains(path)));
+    }
+}
+
+#[test]
+fn a_frame_inside_the_value_of_a_cut_or_damaged_record_is_not_salvaged() {
+    for (has_annex, is_cut) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (mut inner, mut value) = (batch(77, 40, None), Vec::new());
+        inner.place(Offset(1), Epoch(0));
+        Frame::new(inner, 0).write(|piece| value.extend_from_slice(piece));
+        value.resize(100 * KIB, 0);
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.push(1, None, Some(&value), &[]);
+        let outer = match has_annex {
+            true => builder.finish_with(&Annex::default(), 1),
+            false => Batch::from_stored(builder.finish()).unwrap(),
+        };
+        let simulation = Simulation::new(1);
+        let closed = simulation.run(async {
+            let rig = Rig::start(small(simulation.disk()), 1).await.unwrap();
+            rig.append(0, 0..1, 100).await;
+            rig.stage(0, outer).unwrap();
+            rig.logs[0].close().await;
+        });
+        closed.unwrap();
+        simulation.faults().edit(&files(&simulation, ".log")[0], |bytes| match is_cut {
+            true => bytes.truncate(2 * BLOCK),
+            false => bytes[2 * BLOCK] ^= 1,
+        });
+        simulation.run(simulation.disk().remove_tree(Path::new("/data/journal"))).unwrap().unwrap();
+        let written = Written { simulation, offsets: std::iter::once(0..2).collect(), keys: 0 };
+        assert_eq!(written.mend(&format!("annex {has_annex}, cut {is_cut}")).1, 1);
     }
 }
 

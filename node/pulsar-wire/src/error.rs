@@ -2,7 +2,7 @@
 
 use crate::{Compression, MAX_BATCH_MESSAGES};
 
-/// Why bytes are not an acceptable command or message.
+/// Why bytes cannot be decoded.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum DecodeError {
     #[error("the {0} is cut off")]
@@ -34,7 +34,7 @@ pub enum MessageError {
     UnknownCompression(i32),
     #[error("the batch declares {0} messages, and may have from 1 to {MAX_BATCH_MESSAGES}")]
     Count(i32),
-    #[error("the batch does not hold the {0} messages that it declares")]
+    #[error("the batch declares a count of {0}, and holds more or fewer messages")]
     Miscounted(u32),
     #[error("the name of a property is not UTF-8")]
     PropertyName,

@@ -63,14 +63,6 @@ impl Command {
         });
     }
 
-    /// As [`encode_with`](Command::encode_with), for metadata that is already encoded.
-    pub fn encode_with_payload(&self, payload: Payload<'_>, output: &mut Vec<u8>) {
-        self.encode_around(output, |output| {
-            put_sized(output, |output| output.extend_from_slice(payload.metadata));
-            output.extend_from_slice(payload.body);
-        });
-    }
-
     /// `write` appends what the checksum covers.
     #[inline]
     pub(crate) fn encode_around<T>(&self, output: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {

@@ -5,7 +5,6 @@
 //! through [`Payload::decode`], [`Incoming::read`] and [`Incoming::store`] to become a batch of the log, and
 //! [`render_frame`] makes a MESSAGE of an entry, whichever protocol wrote it.
 
-pub mod ack_set;
 mod commands;
 mod compression;
 mod convert;
@@ -21,6 +20,6 @@ pub use convert::{render_frame, render_parts};
 pub use dates::date;
 pub use error::{DecodeError, MessageError};
 pub use frame::{BatchMessages, FRAME_PADDING_BYTES, Frame, Payload, SIZE_BYTES};
-pub use metadata::{Compression, EncryptionKey, MessageMetadata, SingleMessageMetadata};
+pub use metadata::{Compression, EncryptionKey, KeyValue, MessageMetadata, SingleMessageMetadata};
 /// Decodes and encodes the metadata structs.
 pub use prost::Message as Protobuf;

@@ -2,7 +2,6 @@
 
 use prost::Message as _;
 
-use crate::KeyValue;
 use crate::frame::put_sized;
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -63,6 +62,15 @@ pub struct MessageMetadata {
     pub chunk_id: Option<i32>,
     #[prost(bool, optional, tag = 30)]
     pub null_partition_key: Option<bool>,
+}
+
+/// A property. Commands have them too.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct KeyValue {
+    #[prost(string, required, tag = 1)]
+    pub key: String,
+    #[prost(string, required, tag = 2)]
+    pub value: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

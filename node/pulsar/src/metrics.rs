@@ -11,7 +11,7 @@ impl Metrics {
         let refused_help = "Messages or batches of Pulsar producers that were answered with an error.";
         Self {
             commands: registry.counter("firn_pulsar_commands_total", "Pulsar commands received.", &[]),
-            refused_sends: registry.counter("firn_pulsar_refused_sends_total", refused_help, &[]),
+            refused_sends: registry.counter("firn_pulsar_send_refusals_total", refused_help, &[]),
         }
     }
 }

@@ -90,10 +90,6 @@ impl BatchBuilder {
         self.record_count
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.record_count == 0
-    }
-
     /// Compresses the records and completes the header. No broker accepts a batch without records.
     ///
     /// # Panics
@@ -128,9 +124,7 @@ impl BatchBuilder {
             self.codec.compress(&bytes[HEADER_BYTES..], None, &mut compressed).expect("compressing in memory succeeds");
             bytes = compressed;
         }
-        let length = i32::try_from(bytes.len() - header::UNCOUNTED_BYTES).expect("a batch is smaller than 2 GiB");
         let count = self.record_count as i32;
-        header::set(&mut bytes, header::LENGTH, length.to_be_bytes());
         header::set(&mut bytes, header::EPOCH, (-1i32).to_be_bytes());
         header::set(&mut bytes, header::MAGIC, header::CURRENT_MAGIC.to_be_bytes());
         header::set(&mut bytes, header::ATTRIBUTES, (self.codec as u16).to_be_bytes());

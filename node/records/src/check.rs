@@ -80,8 +80,6 @@ impl Batch {
             Some((Recoding { codec, level }, records)) => {
                 let mut recoded = bytes[..HEADER_BYTES].to_vec();
                 codec.compress(records, Some(level), &mut recoded).expect("compressing in memory does not fail");
-                let length = (recoded.len() - header::UNCOUNTED_BYTES) as i32;
-                header::set(&mut recoded, header::LENGTH, length.to_be_bytes());
                 attributes = attributes & !header::CODEC_MASK | codec as u16;
                 recoded
             }

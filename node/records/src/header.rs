@@ -110,8 +110,10 @@ pub fn verify_crc(batch: &[u8]) -> Result<(), BatchError> {
     if stored == computed { Ok(()) } else { Err(BatchError::Crc { stored, computed }) }
 }
 
-/// Stores the CRC of a batch whose other bytes are final.
+/// Stores the length and the CRC of a batch whose other bytes are final.
 pub fn seal(batch: &mut [u8]) {
+    let length = i32::try_from(batch.len() - UNCOUNTED_BYTES).expect("a batch is smaller than 2 GiB");
+    set(batch, LENGTH, length.to_be_bytes());
     let crc = compute_crc(batch);
     set(batch, CRC, crc.to_be_bytes());
 }

@@ -53,8 +53,6 @@ impl Batch {
 }
 
 fn completed(mut bytes: Vec<u8>, count: i32, max_timestamp_ms: i64) -> Vec<u8> {
-    let length = (bytes.len() - header::UNCOUNTED_BYTES) as i32;
-    header::set(&mut bytes, header::LENGTH, length.to_be_bytes());
     header::set(&mut bytes, header::MAX_TIMESTAMP, max_timestamp_ms.to_be_bytes());
     header::set(&mut bytes, header::RECORD_COUNT, count.to_be_bytes());
     header::seal(&mut bytes);

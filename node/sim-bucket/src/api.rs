@@ -11,7 +11,7 @@ use s3s::dto::*;
 use s3s::{S3, S3Request, S3Response, S3Result, s3_error};
 
 use crate::SimBucket;
-use crate::bucket::{Shared, lock};
+use crate::bucket::{State, lock};
 use crate::contents::{Contents, Upload};
 
 const MIN_PART_BYTES: u64 = 5 << 20;
@@ -19,7 +19,7 @@ const PAGE_ENTRIES: usize = 1000;
 
 type Reply<T> = S3Result<S3Response<T>>;
 
-pub(crate) struct Api(pub Arc<Shared>);
+pub(crate) struct Api(pub Arc<State>);
 
 impl Api {
     fn contents(&self, bucket: &str) -> S3Result<MutexGuard<'_, Contents>> {

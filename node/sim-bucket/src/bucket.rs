@@ -35,12 +35,12 @@ impl Default for Options {
 /// A running server with one empty bucket, [`SimBucket::NAME`]. It stops when dropped.
 pub struct SimBucket {
     address: SocketAddr,
-    shared: Arc<Shared>,
+    state: Arc<State>,
     /// Taken on drop.
     runtime: Option<Runtime>,
 }
 
-pub(crate) struct Shared {
+pub(crate) struct State {
     pub contents: Mutex<Contents>,
     pub conditions: Mutex<Conditions>,
     pub connections: AtomicU64,
@@ -52,7 +52,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Shared {
+impl State {
     pub fn count(&self, kind: Kind, add: impl FnOnce(&mut Usage)) {
         add(lock(&self.usage).entry(kind).or_default());
     }
@@ -98,9 +98,9 @@ impl SimBucket {
         };
         let (contents, connections, gates, usage) = Default::default();
         let conditions = Mutex::new(Conditions::new(options.distance));
-        let shared = Arc::new(Shared { contents, conditions, connections, gates, usage });
-        runtime.spawn(server::serve(listener, shared.clone()));
-        Ok(Self { address, shared, runtime: Some(runtime) })
+        let state = Arc::new(State { contents, conditions, connections, gates, usage });
+        runtime.spawn(server::serve(listener, state.clone()));
+        Ok(Self { address, state, runtime: Some(runtime) })
     }
 
     /// `http://127.0.0.1:PORT`
@@ -131,35 +131,35 @@ impl SimBucket {
 
     /// Holds for the requests that arrive from now on.
     pub fn set_distance(&self, distance: Distance) {
-        lock(&self.shared.conditions).distance = distance;
+        lock(&self.state.conditions).distance = distance;
     }
 
     /// In an outage every request and download has its connection closed, and nothing takes effect.
     pub fn set_outage(&self, outage: bool) {
-        lock(&self.shared.conditions).outage = outage;
+        lock(&self.state.conditions).outage = outage;
     }
 
     pub fn set_faults(&self, faults: Faults) {
-        lock(&self.shared.conditions).set_faults(faults);
+        lock(&self.state.conditions).set_faults(faults);
     }
 
     pub fn faults_injected(&self) -> u64 {
-        lock(&self.shared.conditions).faults_injected
+        lock(&self.state.conditions).faults_injected
     }
 
     /// How many requests that met the fault `late` have yet to take effect.
     pub fn late_requests(&self) -> u64 {
-        lock(&self.shared.conditions).late_requests
+        lock(&self.state.conditions).late_requests
     }
 
     /// Carries out every put, whatever its condition, as some servers do.
     pub fn set_ignores_conditions(&self, ignores_conditions: bool) {
-        lock(&self.shared.conditions).ignores_conditions = ignores_conditions;
+        lock(&self.state.conditions).ignores_conditions = ignores_conditions;
     }
 
     /// Answers ExpiredToken to each request that has this session token.
     pub fn expire_token(&self, token: &str) {
-        lock(&self.shared.conditions).expired_tokens.insert(token.to_owned());
+        lock(&self.state.conditions).expired_tokens.insert(token.to_owned());
     }
 
     /// Holds the matching requests before they take effect.
@@ -174,49 +174,49 @@ impl SimBucket {
 
     fn add_gate(&self, gate: Gate) -> Hold {
         let gate = Arc::new(gate);
-        let mut gates = lock(&self.shared.gates);
+        let mut gates = lock(&self.state.gates);
         gates.retain(|gate| !gate.is_open());
         gates.push(gate.clone());
         Hold(gate)
     }
 
     pub fn usage(&self, kind: Kind) -> Usage {
-        lock(&self.shared.usage).get(&kind).copied().unwrap_or_default()
+        lock(&self.state.usage).get(&kind).copied().unwrap_or_default()
     }
 
     pub fn reset_usage(&self) {
-        lock(&self.shared.usage).clear();
+        lock(&self.state.usage).clear();
     }
 
     /// How many connections have been accepted.
     pub fn connections(&self) -> u64 {
-        self.shared.connections.load(Ordering::Relaxed)
+        self.state.connections.load(Ordering::Relaxed)
     }
 
     /// Every object's key and size.
     pub fn objects(&self) -> BTreeMap<String, u64> {
-        lock(&self.shared.contents).objects.iter().map(|(key, object)| (key.clone(), object.size_bytes())).collect()
+        lock(&self.state.contents).objects.iter().map(|(key, object)| (key.clone(), object.size_bytes())).collect()
     }
 
     pub fn object(&self, key: &str) -> Option<Bytes> {
-        lock(&self.shared.contents).objects.get(key).map(|object| object.pieces.concat().into())
+        lock(&self.state.contents).objects.get(key).map(|object| object.pieces.concat().into())
     }
 
     /// Creates or replaces an object, as another writer or a damaged disk would.
     pub fn insert(&self, key: &str, body: impl Into<Bytes>) {
-        let mut contents = lock(&self.shared.contents);
+        let mut contents = lock(&self.state.contents);
         let object = contents.new_blob(vec![body.into()]);
         contents.objects.insert(key.to_owned(), object);
     }
 
     /// Returns whether the object existed.
     pub fn remove(&self, key: &str) -> bool {
-        lock(&self.shared.contents).objects.remove(key).is_some()
+        lock(&self.state.contents).objects.remove(key).is_some()
     }
 
     /// The key of each upload that has been neither completed nor aborted.
     pub fn unfinished_uploads(&self) -> Vec<String> {
-        lock(&self.shared.contents).uploads.keys().map(|(key, _)| key.clone()).collect()
+        lock(&self.state.contents).uploads.keys().map(|(key, _)| key.clone()).collect()
     }
 }
 

@@ -23,7 +23,7 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use crate::api::Api;
-use crate::bucket::{Shared, lock};
+use crate::bucket::{State, lock};
 use crate::conditions::Fault;
 use crate::hold::Stage;
 use crate::pace::{Pace, wait_until};
@@ -31,8 +31,8 @@ use crate::{Kind, Request, SimBucket};
 
 const MAX_BODY_BYTES: usize = 1 << 30;
 
-pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    let mut builder = S3ServiceBuilder::new(Api(shared.clone()));
+pub(crate) async fn serve(listener: TcpListener, state: Arc<State>) {
+    let mut builder = S3ServiceBuilder::new(Api(state.clone()));
     let mut keys = SimpleAuth::from_single(SimBucket::ACCESS_KEY, SimBucket::SECRET_KEY);
     keys.register(SimBucket::OTHER_ACCESS_KEY.to_owned(), SimBucket::SECRET_KEY.into());
     builder.set_auth(keys);
@@ -43,40 +43,40 @@ pub(crate) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
             tokio::time::sleep(Duration::from_millis(10)).await;
             continue;
         };
-        shared.connections.fetch_add(1, Ordering::Relaxed);
+        state.connections.fetch_add(1, Ordering::Relaxed);
         // Only latency is at stake.
         let _ = socket.set_nodelay(true);
-        let (s3, shared) = (s3.clone(), shared.clone());
-        let service = service_fn(move |request| exchange(s3.clone(), shared.clone(), request));
+        let (s3, state) = (s3.clone(), state.clone());
+        let service = service_fn(move |request| exchange(s3.clone(), state.clone(), request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
     }
 }
 
 /// An error closes the connection with no reply.
-async fn exchange(s3: S3Service, shared: Arc<Shared>, http: hyper::Request<Incoming>) -> io::Result<Response<Body>> {
+async fn exchange(s3: S3Service, state: Arc<State>, http: hyper::Request<Incoming>) -> io::Result<Response<Body>> {
     let (head, body) = http.into_parts();
     let request = Request::of(&head);
     let kind = request.kind;
-    shared.count(kind, |usage| usage.requests += 1);
-    shared.check_up()?;
+    state.count(kind, |usage| usage.requests += 1);
+    state.check_up()?;
     let (distance, fault) = {
-        let mut conditions = lock(&shared.conditions);
+        let mut conditions = lock(&state.conditions);
         (conditions.distance, conditions.draw(kind))
     };
 
     // The whole body comes first: only a connection that has nothing left to read notices that its client is gone.
     let mut pace = Pace::new(Instant::now(), distance.bytes_per_second);
     let mut body = receive(body.into(), &mut pace).await?;
-    shared.count(kind, |usage| usage.received_bytes += body.len() as u64);
+    state.count(kind, |usage| usage.received_bytes += body.len() as u64);
     let first_byte = pace.due().max(Instant::now()) + distance.first_byte;
     if let (Some(Fault::Corrupt), Some(byte)) = (fault, body.last_mut()) {
         *byte ^= 1;
     }
 
-    shared.pass_gates(Stage::BeforeEffect, &request).await;
-    shared.check_up()?;
+    state.pass_gates(Stage::BeforeEffect, &request).await;
+    state.check_up()?;
     let expired =
-        request.session_token.as_ref().filter(|token| lock(&shared.conditions).expired_tokens.contains(*token));
+        request.session_token.as_ref().filter(|token| lock(&state.conditions).expired_tokens.contains(*token));
     let http = hyper::Request::from_parts(head, Body::from(Bytes::from(body)));
     let response = match (expired, fault) {
         // As careless as a server can be with it.
@@ -85,11 +85,11 @@ async fn exchange(s3: S3Service, shared: Arc<Shared>, http: hyper::Request<Incom
         (_, Some(Fault::TooMany)) => refusal(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", "Simulated overload."),
         (_, Some(Fault::Fail)) => refusal(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", "Simulated failure."),
         (_, Some(Fault::Late(delay))) => {
-            lock(&shared.conditions).late_requests += 1;
+            lock(&state.conditions).late_requests += 1;
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
                 drop(s3.call(http).await);
-                lock(&shared.conditions).late_requests -= 1;
+                lock(&state.conditions).late_requests -= 1;
             });
             return Err(io::Error::other("simulated delay on the way"));
         }
@@ -100,7 +100,7 @@ async fn exchange(s3: S3Service, shared: Arc<Shared>, http: hyper::Request<Incom
             s3.call(http).await.map_err(|error| io::Error::other(format!("{error:?}")))?
         }
     };
-    shared.pass_gates(Stage::BeforeReply, &request).await;
+    state.pass_gates(Stage::BeforeReply, &request).await;
     let pace = Pace::new(first_byte.max(Instant::now()), distance.bytes_per_second);
     wait_until(first_byte).await;
     if fault == Some(Fault::Cut) && kind != Kind::Get {
@@ -117,7 +117,7 @@ async fn exchange(s3: S3Service, shared: Arc<Shared>, http: hyper::Request<Incom
     let size_bytes = head.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<usize>().ok());
     let broken = kind == Kind::Get && matches!(fault, Some(Fault::Stall(_) | Fault::Cut));
     let allowed_bytes = if broken { size_bytes.unwrap_or(0) / 2 } else { usize::MAX };
-    let download = Download { shared, kind, fault, body, piece: Bytes::new(), pace, allowed_bytes };
+    let download = Download { state, kind, fault, body, piece: Bytes::new(), pace, allowed_bytes };
     Ok(Response::from_parts(head, StreamingBlob::wrap(stream::try_unfold(download, Download::next)).into()))
 }
 
@@ -151,7 +151,7 @@ async fn receive(mut body: Body, pace: &mut Pace) -> io::Result<Vec<u8>> {
 
 /// The body of a reply, handed out in slices of the stored bytes.
 struct Download {
-    shared: Arc<Shared>,
+    state: Arc<State>,
     kind: Kind,
     fault: Option<Fault>,
     body: Body,
@@ -180,8 +180,8 @@ impl Download {
         self.allowed_bytes -= slice.len();
         self.pace.count(slice.len());
         wait_until(self.pace.due()).await;
-        self.shared.check_up()?;
-        self.shared.count(self.kind, |usage| usage.sent_bytes += slice.len() as u64);
+        self.state.check_up()?;
+        self.state.count(self.kind, |usage| usage.sent_bytes += slice.len() as u64);
         Ok(Some((slice, self)))
     }
 }

@@ -1,7 +1,7 @@
 //! The contract against each store, and the S3 store against a distant and failing bucket.
 
-mod bad_days;
 mod contract;
+mod driver;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -109,7 +109,7 @@ fn a_stalled_reply_or_body_times_out() {
     bucket.set_faults(Faults { stall: 1.0, ..Faults::default() });
     let put = block_on(store.put("key", text("x"), Condition::None)).unwrap_err();
     for error in [put, block_on(store.get("key")).unwrap_err()] {
-        assert!(error.is_retriable() && error.cause.contains("timed out"), "{error}");
+        assert!(error.kind == ErrorKind::Unavailable && error.cause.contains("timed out"), "{error}");
     }
 }
 

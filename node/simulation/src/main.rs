@@ -52,7 +52,7 @@ fn run_in_parts(seeds: Range<u64>, threads: usize) -> Option<Vec<u64>> {
             .output()
             .expect("the program can start itself");
         if !part.status.success() {
-            eprintln!("the {count} seeds from {from} ended with {}", part.status);
+            eprintln!("the run of {count} from seed {from} ended with {}", part.status);
             return None;
         }
         for (sum, line) in sums.iter_mut().zip(String::from_utf8_lossy(&part.stdout).lines()) {
@@ -75,6 +75,6 @@ fn main() -> ExitCode {
     let counts = if seeds > SEEDS_PER_PROCESS { run_in_parts(range, threads) } else { run_here(range, threads) };
     let Some(counts) = counts else { return ExitCode::FAILURE };
     counts.iter().zip(Event::ALL).for_each(|(count, event)| println!("{count:>10}  {event}"));
-    println!("{seeds} seeds from {from} passed");
+    println!("passed: {seeds} from seed {from}");
     ExitCode::SUCCESS
 }

@@ -19,7 +19,7 @@ use super::progress::{self, Progress};
 use crate::failure::Failure;
 use crate::resources::Allowance;
 use crate::wiring::find_readers;
-use crate::wiring::offline::{Offline, absolute, locate_bucket, on_shard};
+use crate::wiring::offline::{Offline, on_shard};
 
 /// Enough for a gigabyte a second from a bucket that is 150 ms away.
 const MEMORY_BYTES: u64 = 256 << 20;
@@ -53,16 +53,12 @@ impl Target {
     pub fn of(flags: &CheckFlags) -> Result<Self, Failure> {
         let offline = Offline::load(&flags.config)?;
         let scope = flags.request().scope(offline.config.node.check.grace.duration()).map_err(Failure::cannot_run)?;
-        let unnamed = || Failure::cannot_run("the file has no data.dir: give --data-dir, --remote or --admin");
-        let data_dir = match (&flags.data_dir, &flags.remote) {
-            (None, None) => Some(offline.config.stated_data_dir().ok_or_else(unnamed)?),
-            (data_dir, _) => data_dir.as_deref(),
-        };
-        let data_dir = data_dir.map(absolute).transpose()?;
+        let is_bucket_alone = flags.data_dir.is_none() && flags.remote.is_some();
+        let data_dir = if is_bucket_alone { None } else { Some(offline.data_dir(flags.data_dir.as_deref())?) };
         if data_dir.is_none() && !scope.has_tier(Tier::Remote) {
             return Err(Failure::cannot_run("a bucket has no local tier: give --data-dir or --admin"));
         }
-        let remote = locate_bucket(&offline.config, flags.remote.as_deref(), data_dir.as_deref())?;
+        let remote = offline.bucket(flags.remote.as_deref(), data_dir.as_deref())?;
         Ok(Self { store: offline.open_store(&remote)?, remote: remote.to_string(), offline, data_dir, scope })
     }
 

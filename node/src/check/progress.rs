@@ -5,7 +5,7 @@ use std::time::Duration;
 use firn_admin::check::Tally;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::report::size;
+use crate::report::{counted, size};
 
 pub const INTERVAL: Duration = Duration::from_millis(100);
 
@@ -23,7 +23,7 @@ impl Progress {
     pub fn show(&self, tally: &Tally) {
         self.0.set_length(tally.partitions_in_scope);
         self.0.set_position(tally.partitions);
-        let segments = tally.local_segments + tally.remote_segments;
-        self.0.set_message(format!("{segments} segments, {} read", size(tally.read_bytes)));
+        let segments = counted(tally.local_segments + tally.remote_segments, "segment");
+        self.0.set_message(format!("{segments}, {} read", size(tally.read_bytes)));
     }
 }

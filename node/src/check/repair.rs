@@ -15,11 +15,11 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
 use super::offline::{Target, keep_stopped};
-use super::text::{self, counted, offsets, readers, title};
+use super::text::{self, offsets, readers, title};
 use super::{CheckFlags, progress};
 use crate::admin_flags::connect;
 use crate::failure::Failure;
-use crate::report::{print, table};
+use crate::report::{counted, print, table};
 use crate::resources::Allowance;
 use crate::wiring::offline::on_shard;
 use crate::wiring::{describe_node, find_readers};
@@ -104,7 +104,7 @@ fn on_running_node(client: &Client, request: &RepairRequest, spinner: &ProgressB
     let mut repair: Repair = client.post(REPAIR, request).map_err(Failure::cannot_run)?;
     let (number, mut pause) = (repair.number, Duration::from_millis(5));
     while !repair.done {
-        spinner.set_message(format!("checking and repairing: {}", counted(repair.steps_taken, "step", "steps")));
+        spinner.set_message(format!("checking and repairing: {}", counted(repair.steps_taken, "step")));
         std::thread::sleep(pause);
         pause = (pause * 2).min(progress::INTERVAL);
         repair = client.get(REPAIR).map_err(Failure::cannot_run)?;
@@ -118,7 +118,7 @@ fn on_running_node(client: &Client, request: &RepairRequest, spinner: &ProgressB
 fn report(repair: &Repair, is_json: bool) -> Result<(), Failure> {
     print(&describe(repair), is_json.then(|| json!(repair)))?;
     let count = |outcome: &str| repair.steps.iter().filter(|step| step.outcome == outcome).count() as u64;
-    let left = counted(repair.check.counts.findings, "finding", "findings");
+    let left = counted(repair.check.counts.findings, "finding");
     let next = match (count("planned"), count("needs_accept_loss")) {
         _ if repair.check.counts.findings == 0 => return super::verdict(&repair.check),
         (0, 0) => "see above for why it is not mended",

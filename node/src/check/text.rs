@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use firn_admin::check::{Check, Finding};
 
-use crate::report::{size, table};
+use crate::report::{counted, size, table};
 
 pub fn describe(check: &Check) -> String {
     let mut parts = Vec::new();
@@ -33,10 +33,6 @@ pub fn describe_rest(check: &Check) -> String {
     }
     parts.push(summary(check));
     parts.join("\n")
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 pub fn title(Finding { kind, part, tier, .. }: &Finding) -> String {
@@ -80,13 +76,13 @@ fn summary(Check { scope, seconds, tally, counts, .. }: &Check) -> String {
     let read = if scope.deep { format!(", reading {},", size(tally.read_bytes)) } else { String::new() };
     let outcome = match (counts.findings, counts.unchecked) {
         (0, 0) => "nothing is wrong".to_owned(),
-        (findings, 0) => counted(findings, "finding", "findings"),
-        (findings, _) => format!("{}, and the check is not complete", counted(findings, "finding", "findings")),
+        (findings, 0) => counted(findings, "finding"),
+        (findings, _) => format!("{}, and the check is not complete", counted(findings, "finding")),
     };
     format!(
-        "Checked {} with {} local and {} remote segments{read} in {seconds:.1} s: {outcome}\n",
-        counted(tally.partitions, "partition", "partitions"),
-        tally.local_segments,
-        tally.remote_segments,
+        "Checked {} with {} and {}{read} in {seconds:.1} s: {outcome}\n",
+        counted(tally.partitions, "partition"),
+        counted(tally.local_segments, "local segment"),
+        counted(tally.remote_segments, "remote segment"),
     )
 }

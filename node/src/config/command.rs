@@ -37,7 +37,7 @@ pub fn config(flags: ConfigCommandFlags) -> Result<(), Failure> {
         Action::Check(serve) => {
             let fault = check(&serve).err().map(|failure| failure.sentence);
             let text = if fault.is_none() { "The configuration is valid.\n" } else { "" };
-            print(&text, flags.json.then(|| json!({ "valid": fault.is_none(), "fault": fault })))?;
+            print(&text, flags.json.then(|| json!({ "valid": fault.is_none(), "reason": fault })))?;
             fault.map_or(Ok(()), |fault| Err(Failure::failed(fault)))
         }
         Action::Show { stated, serve } => show(&serve.load()?, stated, flags.json),

@@ -18,17 +18,19 @@ struct Entry<'a> {
     value: &'a DeValue<'a>,
 }
 
-pub fn apply(path: &Path, config: &mut Config) -> Result<(), String> {
+pub fn apply(path: &Path, barred: &[&'static str], config: &mut Config) -> Result<(), String> {
     let mut text = String::new();
     match File::open(path).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)) {
-        Err(error) => Err(format!("cannot read --config {}: {error}", path.display())),
-        Ok(bytes) if bytes as u64 > FILE_BYTES_MAX => Err(format!("--config {} is above 1 MiB", path.display())),
-        Ok(_) => apply_text(&text, config).map_err(|reason| format!("{}, {reason}", path.display())),
+        Err(error) => Err(format!("cannot read {} (--config or FIRN_CONFIG): {error}", path.display())),
+        Ok(bytes) if bytes as u64 > FILE_BYTES_MAX => {
+            Err(format!("the file of settings {} is above 1 MiB", path.display()))
+        }
+        Ok(_) => apply_text(&text, barred, config).map_err(|reason| format!("{}, {reason}", path.display())),
     }
 }
 
 /// An error begins with its line.
-fn apply_text(text: &str, config: &mut Config) -> Result<(), String> {
+fn apply_text(text: &str, barred: &[&'static str], config: &mut Config) -> Result<(), String> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let line = |position: usize| 1 + text.bytes().take(position).filter(|&byte| byte == b'\n').count();
     let table = DeTable::parse(text).map_err(|error| {
@@ -42,7 +44,8 @@ fn apply_text(text: &str, config: &mut Config) -> Result<(), String> {
     let mut positions = HashMap::new();
     for Entry { position, key, value } in entries {
         let text = as_text(value).ok_or_else(|| format!("{key} must be a number, a boolean or a string"));
-        let outcome = text.and_then(|text| config.set(&key, &text, Origin::File)).and_then(|setting| {
+        let setting = text.and_then(|text| config.set_unless_barred(barred, &key, &text, Origin::File));
+        let outcome = setting.and_then(|setting| {
             let earlier = positions.insert(setting, position);
             earlier.map_or(Ok(()), |earlier| Err(format!("{key} repeats the setting on line {}", line(earlier))))
         });
@@ -80,7 +83,7 @@ mod tests {
 
     fn parse(text: &str) -> Result<Config, String> {
         let mut config = Config::default();
-        apply_text(text, &mut config).map(|()| config)
+        apply_text(text, &[], &mut config).map(|()| config)
     }
 
     #[test]

@@ -29,7 +29,12 @@ use self::variables::CONFIG_VARIABLE;
 pub use self::variables::Variables;
 use crate::failure::Failure;
 
-#[derive(clap::Args)]
+/// The settings that name a node's data directory.
+pub const DATA_DIR_KEYS: &[&str] = &["data.dir"];
+/// Those that name its bucket.
+pub const BUCKET_KEYS: &[&str] = &["remote.url", "s3BucketName", "s3BucketPath"];
+
+#[derive(clap::Args, Default)]
 pub struct ConfigFlags {
     /// A TOML file of settings [default: FIRN_CONFIG]
     #[arg(long, value_name = "FILE")]
@@ -37,6 +42,12 @@ pub struct ConfigFlags {
     /// One setting, which overrides the file and the variables; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+}
+
+impl ConfigFlags {
+    pub fn is_empty(&self) -> bool {
+        self.config.is_none() && self.set.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +75,8 @@ pub struct Config {
     /// The settings that were given under Pulsar's names.
     renamed: BTreeSet<&'static str>,
     origins: BTreeMap<&'static str, Origin>,
+    /// The settings that the environment gave and was not allowed to.
+    withheld: BTreeSet<&'static str>,
 }
 
 /// [`Settings`], in a form that fits in one list.
@@ -105,6 +118,7 @@ impl Config {
             bucket,
             renamed: _,
             origins: _,
+            withheld: _,
         } = self;
         vec![
             ("Where the node runs", place),
@@ -151,11 +165,29 @@ impl Config {
         variables: &Variables,
         named: &[(&str, &str, Option<String>)],
     ) -> Result<Self, Failure> {
+        Self::gather(flags, variables, named, &[])
+    }
+
+    /// For a command that can change a node from outside. Only its command line, or the file that this names, may say
+    /// where the directory and the bucket are, so that what is left in a shell cannot aim it at another node.
+    pub(crate) fn load_offline(flags: &ConfigFlags) -> Result<Self, Failure> {
+        Self::gather(flags, &Variables::of_process(), &[], &[DATA_DIR_KEYS, BUCKET_KEYS].concat())
+    }
+
+    /// The environment, which is the variables and the file of `FIRN_CONFIG`, cannot give the settings in `barred`.
+    fn gather(
+        flags: &ConfigFlags,
+        variables: &Variables,
+        named: &[(&str, &str, Option<String>)],
+        barred: &[&'static str],
+    ) -> Result<Self, Failure> {
         let mut config = Self::default();
-        if let Some(path) = flags.config.clone().or_else(|| variables.get(CONFIG_VARIABLE).map(PathBuf::from)) {
-            file::apply(&path, &mut config).map_err(Failure::cannot_run)?;
-        }
-        variables.apply(&mut config).map_err(Failure::cannot_run)?;
+        let from_file = match (&flags.config, variables.get(CONFIG_VARIABLE)) {
+            (Some(path), _) => file::apply(path, &[], &mut config),
+            (None, Some(path)) => file::apply(Path::new(path), barred, &mut config),
+            (None, None) => Ok(()),
+        };
+        from_file.and_then(|()| variables.apply(barred, &mut config)).map_err(Failure::cannot_run)?;
         for pair in &flags.set {
             let halves = pair.split_once('=').ok_or_else(|| format!("expected KEY=VALUE, not {pair:?}"));
             let outcome = halves.and_then(|(key, text)| config.set(key.trim(), text, Origin::Flag));
@@ -170,18 +202,9 @@ impl Config {
         Ok(config)
     }
 
-    /// For a command that can change a node from outside. Its directory and bucket count only if the command line names
-    /// them, or the file that has them, so that what is left in a shell cannot aim it at another node.
-    pub(crate) fn load_aimed(flags: &ConfigFlags) -> Result<Self, Failure> {
-        const PLACES: [&str; 4] = ["data.dir", "remote.url", "s3BucketName", "s3BucketPath"];
-        let mut config = Self::load(flags, &Variables::of_process().without(&PLACES), &[])?;
-        for key in PLACES {
-            if flags.config.is_none() && config.origins.get(key) == Some(&Origin::File) {
-                config.set(key, "", Origin::File).expect("each takes any text");
-                config.origins.remove(key);
-            }
-        }
-        Ok(config)
+    /// One of `keys` that the environment gave in vain.
+    pub(crate) fn first_withheld(&self, keys: &[&'static str]) -> Option<&'static str> {
+        keys.iter().copied().find(|key| self.withheld.contains(key))
     }
 
     pub(crate) fn stated_data_dir(&self) -> Option<&Path> {
@@ -213,6 +236,18 @@ impl Config {
         if defaults.tiering_origin != TieringOrigin::Stated {
             defaults.is_tiered = thresholds.iter().any(|(key, value)| self.renamed.contains(key) && *value >= 0);
         }
+    }
+
+    fn set_unless_barred(
+        &mut self,
+        barred: &[&'static str],
+        key: &str,
+        text: &str,
+        origin: Origin,
+    ) -> Result<&'static str, String> {
+        let Some(&own) = barred.iter().find(|own| **own == key) else { return self.set(key, text, origin) };
+        self.withheld.insert(own);
+        Ok(own)
     }
 
     /// Returns the setting's own key, which differs from `key` if that is another name for it.

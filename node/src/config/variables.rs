@@ -20,27 +20,22 @@ impl Variables {
         Self::of(std::env::vars_os())
     }
 
-    pub(super) fn of(all: impl Iterator<Item = (OsString, OsString)>) -> Self {
+    fn of(all: impl Iterator<Item = (OsString, OsString)>) -> Self {
         let named = all.filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         Self(named.filter(|(name, value)| name.starts_with(PREFIX) && !value.is_empty()).collect())
-    }
-
-    pub(super) fn without(mut self, settings: &[&str]) -> Self {
-        let keys = keys_by_variable();
-        self.0.retain(|name, _| !keys.get(name).is_some_and(|key| settings.contains(key)));
-        self
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&OsString> {
         self.0.get(name)
     }
 
-    pub(super) fn apply(&self, config: &mut Config) -> Result<(), String> {
+    pub(super) fn apply(&self, barred: &[&'static str], config: &mut Config) -> Result<(), String> {
         let (keys, mut names) = (keys_by_variable(), BTreeMap::new());
         for (name, value) in &self.0 {
             let Some(key) = keys.get(name) else { continue };
             let text = value.to_str().ok_or_else(|| format!("{name} is not UTF-8"))?;
-            let setting = config.set(key, text, Origin::Variable).map_err(|reason| format!("{name}: {reason}"))?;
+            let setting = config.set_unless_barred(barred, key, text, Origin::Variable);
+            let setting = setting.map_err(|reason| format!("{name}: {reason}"))?;
             if let Some(other) = names.insert(setting, name) {
                 return Err(format!("{other} and {name} are the same setting: remove one"));
             }
@@ -89,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_bad_variable_is_named() {
-        let refusal = |pairs| variables(pairs).apply(&mut Config::default()).unwrap_err();
+        let refusal = |pairs| variables(pairs).apply(&[], &mut Config::default()).unwrap_err();
         assert!(refusal(&[("FIRN_MEMORY", "much")]).starts_with("FIRN_MEMORY: memory cannot be"));
         assert!(refusal(&[("FIRN_RETENTION_MS", "1h"), ("FIRN_LOG_RETENTION_MS", "2h")]).contains("the same setting"));
     }

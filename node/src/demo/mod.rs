@@ -18,6 +18,7 @@ use tracing::Level;
 use crate::config::{Config, ConfigFlags, LogFormat, PlaceSettings, Variables};
 use crate::failure::Failure;
 use crate::process;
+use crate::report::print;
 use crate::resources::{Allowance, ResourceFlags, Resources};
 use crate::wiring::Blueprint;
 
@@ -26,6 +27,7 @@ const ANY_PORT: &str = "127.0.0.1:0";
 const EVICTION_TIMEOUT: Millis = Millis(60_000);
 
 #[derive(clap::Args)]
+#[command(mut_arg("config", |flag| flag.help("A TOML file of settings")))]
 pub struct DemoFlags {
     /// Where to make the throwaway directory [default: the first on a real disk of the current directory, the cache
     /// directory, /var/tmp, the temporary directory and the home directory]
@@ -42,7 +44,7 @@ pub struct DemoFlags {
     memory: Option<Size>,
     #[command(flatten)]
     config: ConfigFlags,
-    /// Print the report as JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -57,7 +59,8 @@ pub fn demo(flags: DemoFlags) -> Result<(), Failure> {
     // The variables may be those of a real node.
     let mut config = Config::load(&flags.config, &Variables::default(), &[])?;
     let place = &mut config.place;
-    if *place != PlaceSettings::default() || config.auth != Default::default() || config.tls != Default::default() {
+    let is_placed = *place != PlaceSettings::default() || config.bucket != Default::default();
+    if is_placed || config.auth != Default::default() || config.tls != Default::default() {
         return Err(Failure::cannot_run("the demo takes no setting for sign-in, for TLS or for where the node runs"));
     }
     [place.kafka_listen, place.pulsar_listen, place.admin_listen] = [ANY_PORT; 3].map(str::to_owned);
@@ -104,8 +107,7 @@ pub fn demo(flags: DemoFlags) -> Result<(), Failure> {
 
     let report = outcome?;
     let passed = report.passed();
-    print(report, &filesystem, memory, flags.json)
-        .map_err(|error| Failure::failed(format!("cannot print the report: {error}")))?;
+    show(report, &filesystem, memory, flags.json)?;
     if passed { Ok(()) } else { Err(Failure::failed("the node's counters did not confirm every row")) }
 }
 
@@ -160,7 +162,7 @@ fn access(bucket: &SimBucket) -> S3Access {
     }
 }
 
-fn print(mut report: Report, filesystem: &str, memory: Size, as_json: bool) -> io::Result<()> {
+fn show(mut report: Report, filesystem: &str, memory: Size, is_json: bool) -> Result<(), Failure> {
     let first_byte_ms = DISTANCE.first_byte.as_millis() as u64;
     let mb_per_second = DISTANCE.bytes_per_second.unwrap_or_default() / 1_000_000;
     report
@@ -173,12 +175,9 @@ fn print(mut report: Report, filesystem: &str, memory: Size, as_json: bool) -> i
     if cfg!(debug_assertions) {
         report.notes.push("This is a debug build, which is many times slower than one made with --release.".to_owned());
     }
-    if !as_json {
-        return writeln!(io::stdout(), "\n{report}");
-    }
-    let mut json = serde_json::to_value(&report)?;
+    let mut json = json!(report);
     json["passed"] = report.passed().into();
     json["node"] = json!({ "shards": 1, "memory_bytes": memory.bytes(), "filesystem": filesystem });
     json["bucket"] = json!({ "simulated": true, "first_byte_ms": first_byte_ms, "mb_per_second": mb_per_second });
-    writeln!(io::stdout(), "{json:#}")
+    print(&format!("\n{report}\n"), is_json.then_some(json))
 }

@@ -83,9 +83,9 @@ async fn list(source: &Source, offline: &Offline, listing: &mut Listing<'_>) -> 
         _ if is_named_as_metadata(&name) => return Err(TierError::Damaged("its magic number is damaged".into())),
         _ => return Err(TierError::Local("it is in none of the formats that this firn knows".into())),
     };
-    listed.map_err(|error| match error {
-        FormatError::UnknownVersion { .. } | FormatError::UnknownSection { .. } => TierError::Local(error.to_string()),
-        _ => TierError::Damaged(error.to_string()),
+    listed.map_err(|error| match error.needs_newer_release() {
+        true => TierError::Local(error.to_string()),
+        false => TierError::Damaged(error.to_string()),
     })
 }
 

@@ -6,6 +6,7 @@ use firn_log::{Line, Value};
 use serde_json::json;
 
 use crate::failure::Failure;
+use crate::report::printed;
 
 pub struct Output {
     writer: BufWriter<Stdout>,
@@ -46,12 +47,7 @@ impl Output {
         if self.is_json && self.lines > 0 {
             self.write(&format!("\n], \"damaged\": {}}}\n", self.damaged));
         }
-        match self.outcome.and_then(|()| self.writer.flush()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(Failure::cannot_run(format!("cannot print the report: {error}")))
-            }
-            _ => Ok(self.damaged),
-        }
+        printed(self.outcome.and_then(|()| self.writer.flush())).map(|()| self.damaged)
     }
 }
 

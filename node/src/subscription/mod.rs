@@ -24,6 +24,7 @@ enum Action {
     /// List a topic's subscriptions, with their backlogs
     List(Topic),
     /// Show a subscription's backlog and its consumers
+    #[command(visible_alias = "describe")]
     Stats(Subscription),
     /// Move a subscription, so that all before a place is acknowledged and nothing after it
     #[command(group = clap::ArgGroup::new("place").required(true))]

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::admin_flags::AdminFlags;
 use crate::failure::Failure;
 
-const OFFLOAD_CHECK: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct TopicFlags {
@@ -162,6 +162,6 @@ fn offload(client: &Client, topic: &Name, timeout: Millis) -> Result<Vec<Partiti
                 reached(behind),
             )));
         }
-        std::thread::sleep(OFFLOAD_CHECK);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }

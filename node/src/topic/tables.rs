@@ -3,12 +3,11 @@
 use firn_admin::messages::{Partition, Segment, Tier, Topic};
 use firn_loadgen::Table;
 
-use crate::report::{size, table};
+use crate::report::{counted, size, table};
 
 pub fn summary(topic: &Topic) -> String {
-    let (plural, tiered) =
-        (if topic.partitions == 1 { "" } else { "s" }, if topic.tiered { "tiered" } else { "local" });
-    format!("{}: {} partition{plural}, {tiered}, id {}", topic.name, topic.partitions, topic.id)
+    let tiered = if topic.tiered { "tiered" } else { "not tiered" };
+    format!("{}: {}, {tiered}, id {}", topic.name, counted(topic.partitions.into(), "partition"), topic.id)
 }
 
 pub fn topics(topics: &[Topic]) -> Table {

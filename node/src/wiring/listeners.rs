@@ -20,17 +20,21 @@ fn stated(config: &Config, port: Port) -> (&'static str, &str) {
     }
 }
 
-/// Binds nothing.
-pub fn check(config: &Config, port: Port) -> Result<(), Failure> {
-    let mut addresses = stated(config, port).1.to_socket_addrs().map_err(|error| refusal(config, port, &error))?;
-    addresses.try_for_each(|address| check_exposure(config, port, address))
+/// The addresses that the port may be bound to. Binds nothing.
+pub fn resolve(config: &Config, port: Port) -> Result<Vec<SocketAddr>, Failure> {
+    let addresses = stated(config, port).1.to_socket_addrs().map_err(|error| refusal(config, port, &error))?;
+    addresses.map(|address| check_exposure(config, port, address).map(|()| address)).collect()
 }
 
+/// Binds the first of those addresses that it can.
 pub fn listen(config: &Config, port: Port) -> Result<(Listener, SocketAddr), Failure> {
+    let mut listener = Err(io::Error::from(ErrorKind::AddrNotAvailable));
+    for address in resolve(config, port)? {
+        listener = listener.or_else(|_| Listener::bind(&address.to_string()));
+    }
     let refuse = |error| refusal(config, port, &error);
-    let listener = Listener::bind(stated(config, port).1).map_err(refuse)?;
+    let listener = listener.map_err(refuse)?;
     let bound = listener.address().map_err(refuse)?;
-    check_exposure(config, port, bound)?;
     if config.auth.is_enabled && !config.tls.covers(port) && !is_loopback(bound) {
         tracing::warn!("{bound} has sign-in without TLS, so passwords and tokens cross the network as they are");
     }

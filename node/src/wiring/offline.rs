@@ -1,5 +1,6 @@
 //! What the commands that work without a running node share: settings, keys, the bucket, and a shard to run on.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use firn_store::{Location, Store};
 use firn_tier::Keys;
 
 use super::secrets::open_key_ring;
-use crate::config::{Config, ConfigFlags};
+use crate::config::{BUCKET_KEYS, Config, ConfigFlags, DATA_DIR_KEYS};
 use crate::failure::Failure;
 use crate::process::no_thread;
 
@@ -29,9 +30,30 @@ pub struct Offline {
 
 impl Offline {
     pub fn load(flags: &ConfigFlags) -> Result<Self, Failure> {
-        let config = Config::load_aimed(flags)?;
+        let config = Config::load_offline(flags)?;
         let keys = open_key_ring(&config.node.tier)?.map(|file| file.keys().clone());
         Ok(Self { config, keys, metrics: Registry::default() })
+    }
+
+    /// The one that `--data-dir` or the settings name, made absolute.
+    pub fn data_dir(&self, flag: Option<&Path>) -> Result<PathBuf, Failure> {
+        if flag.is_none() {
+            self.warn_if_withheld(DATA_DIR_KEYS);
+        }
+        let unnamed = || Failure::cannot_run("the command line and its --config have no data.dir: give --data-dir");
+        absolute(flag.or(self.config.stated_data_dir()).ok_or_else(unnamed)?)
+    }
+
+    /// As [`locate_bucket`]. If the environment names a bucket, the one in `data_dir` is not what is meant.
+    pub fn bucket(&self, flag: Option<&str>, data_dir: Option<&Path>) -> Result<Location, Failure> {
+        let is_withheld = flag.is_none() && self.warn_if_withheld(BUCKET_KEYS);
+        locate_bucket(&self.config, flag, data_dir.filter(|_| !is_withheld))
+    }
+
+    fn warn_if_withheld(&self, keys: &[&'static str]) -> bool {
+        let Some(key) = self.config.first_withheld(keys) else { return false };
+        let _ = writeln!(io::stderr(), "firn: the environment's {key} is not used, as it may be another node's");
+        true
     }
 
     pub fn open_store(&self, remote: &Location) -> Result<Arc<dyn Store>, Failure> {

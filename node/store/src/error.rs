@@ -77,10 +77,6 @@ impl Error {
     pub fn new(kind: ErrorKind, operation: Operation, key: impl Into<String>, cause: impl fmt::Display) -> Self {
         Self { kind, operation, key: key.into(), cause: cause.to_string() }
     }
-
-    pub fn is_retriable(&self) -> bool {
-        self.kind == ErrorKind::Unavailable
-    }
 }
 
 /// A failure inside a store, before the operation and key are attached.

@@ -1,4 +1,4 @@
-//! The URL of a store.
+//! The URL of a bucket, which says what store holds it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ impl FromStr for Location {
             "http" | "https" => {
                 Err(format!("a server's address goes in the environment, as in AWS_ENDPOINT_URL: here, {EXPECTED}"))
             }
-            _ => Err(format!("not the URL of a store: {EXPECTED}")),
+            _ => Err(format!("not the URL of a bucket: {EXPECTED}")),
         }
         .map_err(LocationError)
     }

@@ -61,11 +61,11 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new(registry: &Registry) -> Self {
         let requests = |kind, outcome| {
-            let help = "Requests sent to the bucket, retries and second GETs included";
+            let help = "Requests sent to the bucket, retries and second GETs included.";
             registry.counter("firn_bucket_requests_total", help, &[("kind", kind), ("outcome", outcome)])
         };
         let bytes = |direction| {
-            let help = "Bytes of objects sent to and received from the bucket, by requests that failed too";
+            let help = "Bytes of objects sent to and received from the bucket, by requests that failed too.";
             registry.counter("firn_bucket_bytes_total", help, &[("direction", direction)])
         };
         let counter = |name, help| registry.counter(name, help, &[]);
@@ -73,9 +73,9 @@ impl Metrics {
             requests: KINDS.map(|kind| ENDINGS.map(|ending| requests(kind, ending))),
             uploaded_bytes: bytes("upload"),
             downloaded_bytes: bytes("download"),
-            retries: counter("firn_bucket_retries_total", "Requests to the bucket that repeated a failed one"),
-            second_gets: counter("firn_bucket_second_gets_total", "GETs sent because the first was slow"),
-            second_gets_won: counter("firn_bucket_second_gets_won_total", "Second GETs that beat the first"),
+            retries: counter("firn_bucket_retries_total", "Requests to the bucket that repeated a failed one."),
+            second_gets: counter("firn_bucket_second_gets_total", "GETs sent because the first was slow."),
+            second_gets_won: counter("firn_bucket_second_gets_won_total", "Second GETs that beat the first."),
         }
     }
 

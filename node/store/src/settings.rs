@@ -120,16 +120,7 @@ pub enum Addressing {
     Host,
 }
 
-impl Value for Addressing {
-    fn parse(text: &str) -> Result<Self, String> {
-        let mut choices = [Self::Auto, Self::Path, Self::Host].into_iter();
-        choices.find(|choice| choice.show() == text.trim()).ok_or_else(|| "auto, path or host".to_owned())
-    }
-
-    fn show(&self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
+firn_settings::words!(Addressing: "auto" = Self::Auto, "path" = Self::Path, "host" = Self::Host);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Checksum {
@@ -137,13 +128,4 @@ pub enum Checksum {
     Md5,
 }
 
-impl Value for Checksum {
-    fn parse(text: &str) -> Result<Self, String> {
-        let mut choices = [Self::Crc32c, Self::Md5].into_iter();
-        choices.find(|choice| choice.show() == text.trim()).ok_or_else(|| "crc32c or md5".to_owned())
-    }
-
-    fn show(&self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
+firn_settings::words!(Checksum: "crc32c" = Self::Crc32c, "md5" = Self::Md5);

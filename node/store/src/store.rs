@@ -125,7 +125,8 @@ pub trait Store: Send + Sync {
     /// is already on its way.
     async fn delete(&self, keys: &[String]) -> Result<()>;
 
-    /// One page of the objects whose keys start with `prefix`. `from` is the previous page's `next`.
+    /// One page of the objects whose keys start with `prefix`. `from` is the previous page's `next`. An object that
+    /// someone else has put under a name that is no key is left out, as no other call would take it.
     async fn list(&self, prefix: &str, from: Option<&str>) -> Result<Page>;
 
     /// Every page of [`Store::list`].

@@ -6,7 +6,7 @@ use firn_engine::{Records, edit_attached};
 use firn_format::FormatError;
 use firn_records::{Offset, PartitionId};
 
-use crate::stored::{self, Write};
+use crate::stored;
 
 /// Has each cursor among the records that are attached to partitions forget all from its partition's end on, so that it
 /// gets the messages which take those offsets. The records of other partitions are dropped.
@@ -24,18 +24,9 @@ fn clamp(records: &mut Records, end: Option<Offset>) -> Result<(), FormatError> 
     };
     for (name, (mut cursor, _)) in loaded.subscriptions {
         cursor.clamp(end.0);
-        apply(records, stored::changes(&name, &mut cursor));
+        stored::apply(records, stored::changes(&name, &mut cursor));
     }
     Ok(())
-}
-
-fn apply(records: &mut Records, writes: Vec<Write>) {
-    for (key, value) in writes {
-        match value {
-            Some(value) => records.insert(key.into(), value),
-            None => records.remove(&key[..]),
-        };
-    }
 }
 
 #[cfg(test)]
@@ -48,7 +39,7 @@ mod tests {
         let (mut cursor, mut records) = (Cursor::at(0), Records::new());
         [0..7, 8..150, 151..70_000, 70_001..80_000].into_iter().for_each(|range| _ = cursor.acknowledge(range));
         [7, 150, 70_000, 90_000].into_iter().for_each(|offset| cursor.count_redelivery(offset..offset + 1));
-        apply(&mut records, stored::changes("pool", &mut cursor));
+        stored::apply(&mut records, stored::changes("pool", &mut cursor));
 
         clamp(&mut records, Some(Offset(100))).unwrap();
         let (cursor, _) = &stored::load(&records).unwrap().subscriptions["pool"];

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use firn_engine::{Engine, Handle, StartError};
 use firn_io::{Class, Inbox, Lease, Mailbox, Permits, Reply, ShardId, Signal, mailbox, spawn, spawn_in};
 use firn_metrics::{Counted, Limit, Registry};
-use firn_records::PartitionId;
+use firn_records::{PartitionId, TopicId};
 use rustc_hash::FxHashMap;
 
 use crate::dispatcher::Seat;
 use crate::error::Error;
+use crate::metrics::Metrics;
 use crate::partition::Partition;
 use crate::settings::SubscriptionSettings;
 use crate::subscription::Subscription;
-use crate::upkeep::Metrics;
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_PROPERTIES_BYTES: usize = 16 << 10;
@@ -40,7 +40,7 @@ pub struct Profile {
 /// A node's subscriptions, from any thread.
 #[derive(Clone)]
 pub struct Subscriptions {
-    handle: Handle,
+    pub(crate) handle: Handle,
     hosts: Arc<[Mailbox<Host>]>,
 }
 
@@ -77,21 +77,23 @@ impl Subscriptions {
         settings: &SubscriptionSettings,
         metrics: &Registry,
     ) -> Result<Self, StartError> {
-        let (hosts, inboxes): (Vec<_>, Vec<_>) = handle.shards().map(|_| mailbox()).unzip();
+        let (hosts, inboxes): (Vec<_>, Vec<_>) = handle.shards().map(|_| mailbox::<Host>()).unzip();
+        let all = Self { handle: handle.clone(), hosts: hosts.into() };
         let limits = (
             metrics.limit("max.subscriptions", settings.max_subscriptions),
             metrics.limit("max.producers", settings.max_producers),
         );
         let start = |(shard, inbox): (_, Inbox<Host>)| {
-            let (metrics, limits) = (Metrics::new(metrics), limits.clone());
+            let (all, metrics, limits) = (all.clone(), Metrics::new(metrics), limits.clone());
             handle.call(shard, async move |engine| {
+                all.follow_growth(&engine);
                 Host::start(engine, metrics, limits).map(|host| spawn(inbox.serve(host)))
             })
         };
         for started in handle.shards().zip(inboxes).map(start).collect::<Vec<_>>() {
             started.await??;
         }
-        Ok(Self { handle: handle.clone(), hosts: hosts.into() })
+        Ok(all)
     }
 
     /// Stores the acknowledgements that have come. Call it before a drain, and between stopping the front ends and the
@@ -182,8 +184,13 @@ impl Host {
         Ok(host)
     }
 
-    fn partition(self: &Rc<Self>, id: PartitionId) -> Result<Rc<Partition>, Error> {
-        let own = self.engine.owner(id).and_then(|_| self.engine.own(id)).ok_or(Error::UnknownPartition)?;
+    pub fn has_topic(&self, id: TopicId) -> bool {
+        self.engine.catalog().topic_by_id(id).is_some()
+    }
+
+    /// Also one that its topic is gaining, which the catalog does not show yet.
+    pub fn partition(self: &Rc<Self>, id: PartitionId) -> Result<Rc<Partition>, Error> {
+        let own = self.engine.own(id).filter(|_| self.has_topic(id.topic)).ok_or(Error::UnknownPartition)?;
         Ok(self.partitions.borrow_mut().entry(id).or_insert_with(|| Partition::new(self, own)).clone())
     }
 

@@ -11,7 +11,7 @@ use crate::host::{Profile, Properties, Subscriptions};
 use crate::locate::MessageId;
 use crate::meter::Flow;
 use crate::partition::Partition;
-use crate::producers::Access;
+use crate::producers::{Access, Producer};
 use crate::subscription::Subscription;
 
 /// A backlog's entries are counted up to this much of it, and estimated beyond.
@@ -71,7 +71,6 @@ pub struct SubscriptionReport {
 #[derive(Clone, Debug)]
 pub struct ConsumerReport {
     pub profile: Profile,
-    pub priority: i32,
     /// It is the one that gets everything.
     pub is_active: bool,
     pub permits: i64,
@@ -90,7 +89,6 @@ pub struct ConsumerReport {
 #[derive(Clone, Debug)]
 pub struct CursorReport {
     pub name: String,
-    pub is_durable: bool,
     pub has_consumers: bool,
     /// The last entry up to which everything is acknowledged.
     pub acknowledged: MessageId,
@@ -125,7 +123,7 @@ impl Partition {
             subscriptions.push(subscription.report(None).await?);
         }
         let (producers, intake) = (self.producers.borrow(), self.own.intake());
-        let describe = |producer: &crate::producers::Producer| ProducerReport {
+        let describe = |producer: &Producer| ProducerReport {
             number: producer.asked.number,
             profile: producer.asked.profile.clone(),
             access: producer.asked.access,
@@ -182,7 +180,6 @@ impl Subscription {
             let member = &members[&consumer.seat];
             ConsumerReport {
                 profile: member.profile.clone(),
-                priority: consumer.priority,
                 is_active: dispatcher.roster.active == Some(consumer.seat),
                 permits: consumer.permits,
                 unacked: consumer.unacked,
@@ -232,15 +229,7 @@ impl Subscription {
         }
         let (acknowledged, first_unread) = (partition.id_before(floor).await?, partition.id_at(first_unread).await?);
         let (name, has_consumers) = (self.name.to_string(), !self.members.borrow().is_empty());
-        Ok(CursorReport {
-            name,
-            is_durable: self.is_durable,
-            has_consumers,
-            acknowledged,
-            first_unread,
-            range_count,
-            ranges,
-        })
+        Ok(CursorReport { name, has_consumers, acknowledged, first_unread, range_count, ranges })
     }
 }
 

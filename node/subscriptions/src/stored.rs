@@ -78,6 +78,15 @@ pub(crate) fn removal(name: &str, records: &Records) -> Vec<Write> {
     keys.map(|key| (key.to_vec(), None)).collect()
 }
 
+pub(crate) fn apply(records: &mut Records, writes: Vec<Write>) {
+    for (key, value) in writes {
+        match value {
+            Some(value) => records.insert(key.into(), value),
+            None => records.remove(&key[..]),
+        };
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Loaded {
     pub subscriptions: BTreeMap<String, (Cursor, Properties)>,

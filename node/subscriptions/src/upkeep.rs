@@ -1,4 +1,4 @@
-//! What happens to subscriptions by itself: time to live, backlog quotas, metrics, and following the catalog.
+//! What happens to subscriptions by itself: time to live, backlog quotas, measuring, and following the catalog.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use firn_catalog::QuotaPolicy;
 use firn_io::{now, sleep, timeout_at, wall_ms, yield_if_needed};
-use firn_metrics::{Counter, Gauge, GaugeSet, Registry};
 use firn_records::Offset;
 
 use crate::error::Error;
@@ -29,56 +28,6 @@ pub(crate) struct Oldest {
     seen_ms: i64,
 }
 
-/// One shard's cells.
-pub(crate) struct Metrics {
-    subscriptions: Gauge,
-    pub consumers: Gauge,
-    pub producers: Gauge,
-    memory_bytes: Gauge,
-    pub dealt: Counter,
-    pub acknowledged: Counter,
-    pub redelivered: Counter,
-    expired: Counter,
-    pub refusals: Counter,
-    backlog: GaugeSet,
-    backlog_age: GaugeSet,
-}
-
-impl Metrics {
-    pub fn new(registry: &Registry) -> Self {
-        let (gauge, counter) =
-            (|name, help| registry.gauge(name, help, &[]), |name, help| registry.counter(name, help, &[]));
-        Self {
-            subscriptions: gauge("firn_subscriptions", "Subscriptions, one for each partition, readers included."),
-            consumers: gauge("firn_subscription_consumers", "Consumers attached to subscriptions."),
-            producers: gauge("firn_pulsar_producers", "Pulsar producers that are attached or waiting."),
-            memory_bytes: gauge("firn_subscription_memory_bytes", "Memory that subscriptions are charged for."),
-            dealt: counter("firn_subscription_dealt_messages_total", "Messages dealt to consumers."),
-            acknowledged: counter(
-                "firn_subscription_acknowledged_messages_total",
-                "Messages acknowledged by consumers.",
-            ),
-            redelivered: counter("firn_subscription_redelivered_messages_total", "Messages that consumers sent back."),
-            expired: counter(
-                "firn_subscription_expired_messages_total",
-                "Messages skipped by a time to live or a quota.",
-            ),
-            refusals: counter(
-                "firn_subscription_memory_refusals_total",
-                "Subscriptions, consumers and producers that were refused memory.",
-            ),
-            backlog: registry.gauge_set(
-                "firn_subscription_backlog_messages",
-                "Messages that are not acknowledged, by `topic`, `partition` and `subscription`.",
-            ),
-            backlog_age: registry.gauge_set(
-                "firn_subscription_backlog_age_seconds",
-                "Time since the oldest of those was appended, by `topic`, `partition` and `subscription`.",
-            ),
-        }
-    }
-}
-
 impl Host {
     /// Closes what deleted and terminated topics have, and lets pumps see new limits.
     pub async fn follow_catalog(self: Rc<Self>) {
@@ -86,7 +35,7 @@ impl Host {
             self.engine.catalog_changed().await;
             let partitions = Vec::from_iter(self.partitions.borrow().values().cloned());
             for partition in partitions {
-                if self.engine.owner(partition.own.id()).is_none() {
+                if !self.has_topic(partition.own.id().topic) {
                     partition.is_gone.set(true);
                     self.partitions.borrow_mut().remove(&partition.own.id());
                     partition.subscriptions().iter().for_each(|subscription| partition.remove(subscription));
@@ -159,7 +108,7 @@ impl Partition {
         let by_size =
             settings.backlog_quota_bytes.limit().is_some_and(is_large).then_some(settings.backlog_bytes_policy);
         let by_age = settings.backlog_quota_ms.limit().is_some_and(is_old).then_some(settings.backlog_ms_policy);
-        by_size.into_iter().chain(by_age).find(|policy| *policy != QuotaPolicy::Evict)
+        by_size.into_iter().chain(by_age).find(|policy| *policy != QuotaPolicy::Skip)
     }
 
     fn close_producers_if_due(&self) {
@@ -182,9 +131,9 @@ impl Subscription {
     /// How old, and how large, its backlog may get before the oldest part is skipped.
     fn allowance(&self) -> (Option<i64>, Option<u64>) {
         let settings = &self.partition.own.topic().settings;
-        let quota_ms = settings.backlog_quota_ms.limit().filter(|_| settings.backlog_ms_policy == QuotaPolicy::Evict);
+        let quota_ms = settings.backlog_quota_ms.limit().filter(|_| settings.backlog_ms_policy == QuotaPolicy::Skip);
         let quota_bytes =
-            settings.backlog_quota_bytes.limit().filter(|_| settings.backlog_bytes_policy == QuotaPolicy::Evict);
+            settings.backlog_quota_bytes.limit().filter(|_| settings.backlog_bytes_policy == QuotaPolicy::Skip);
         (settings.ttl.limit().into_iter().chain(quota_ms).min(), quota_bytes)
     }
 

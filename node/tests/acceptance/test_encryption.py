@@ -20,7 +20,7 @@ from test_minio import LARGE
 pytestmark = pytest.mark.firn_only("Kafka leaves compression and encryption to its plug-ins")
 
 KAFKA_STORAGE_ERROR = 56
-ZSTD = ["--set", "remote.compression=zstd"]
+ZSTD = ["--set", "remote.compression.type=zstd"]
 
 
 def rotate(node):

@@ -36,8 +36,8 @@ def node(new_node):
             "-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=DNS:{name}", cwd=home)
     (home / "password").write_text(PASSWORD + "\n")
     node.env |= {"FIRN_AUTH_ENABLE": "true", "FIRN_AUTH_ADMIN_PASSWORD_FILE": str(home / "password"),
-                 "FIRN_TLS_CERTIFICATE": str(home / "localhost.pem"), "FIRN_TLS_KEY": str(home / "localhost.key"),
-                 "FIRN_TLS_CLIENT_CA": str(home / "ca.pem")}
+                 "FIRN_TLS_CERTIFICATE_FILE": str(home / "localhost.pem"), "FIRN_TLS_KEY_FILE": str(home / "localhost.key"),
+                 "FIRN_TLS_CLIENT_CA_FILE": str(home / "ca.pem")}
     node.trusted, node.bootstrap = str(home / "ca.pem"), f"localhost:{node.port}"
     node.admin, node.pulsar = f"https://localhost:{node.port + 1}", f"pulsar+ssl://localhost:{node.port + 2}"
     node.start()

@@ -221,8 +221,13 @@ fn what_cannot_be_checked_is_refused_with_the_reason() {
     assert_eq!([get(&node.admin, "/api/v1/check/7").0, get(&node.admin, "/api/v1/checks").0], [404, 404]);
     let request = "POST /api/v1/check HTTP/1.1\r\nContent-Length: 15\r\n\r\n{\"tier\":\"cold\"}";
     assert_eq!(http(&node.admin, request).0, 400);
-    for flags in [&[][..], &["--admin=localhost:1", "--remote=file:///"], &["--admin=localhost:1", "--set=a=b"]] {
-        let (status, _, complaint) = check(&[], flags);
+    refuses(&[], &[], "nothing to check is named");
+    for flags in [
+        ["--admin=localhost:1", "--remote=file:///"],
+        ["--admin=localhost:1", "--set=a=b"],
+        ["--last", "--config=firn.toml"],
+    ] {
+        let (status, _, complaint) = check(&[], &flags);
         assert!(status == 2 && complaint.contains("Usage:"), "{complaint}");
     }
 

@@ -42,9 +42,10 @@ fn a_half_sent_request_closes_its_connection_and_silence_between_requests_does_n
 
 #[test]
 fn replies_that_stay_unread_close_their_connection() {
-    let home = Home::new();
-    let node = home.start_with(&["connections.max.unread.ms=200"]);
-    Writer::new(&node, 1, 64 << 20).write(&mut node.client(), 10).unwrap();
+    // The replies exceed the sockets' buffers and fit in memory, or a shortage could close the connection first.
+    let mut home = Home::new();
+    let node = home.flag("--memory", "1GiB").start_with(&["connections.max.unread.ms=200"]);
+    Writer::new(&node, 1, 64 << 20).write(&mut node.client(), 1).unwrap();
     let partitions = vec![FetchPartition { partition_max_bytes: 1 << 20, ..Default::default() }];
     let topics = vec![FetchTopic { topic: "events".into(), partitions, ..Default::default() }];
     let fetch = encode_request(0, 12, "test", &FetchRequest { topics, ..Default::default() }).unwrap().to_bytes();

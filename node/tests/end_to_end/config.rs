@@ -36,8 +36,8 @@ fn a_check_finds_what_a_start_would_and_writes_nothing() {
         ("FIRN_MEMORY", "1MiB", "too little"),
         ("FIRN_REMOTE", "s3://ada:hunter2@bucket", "--remote"),
         ("FIRN_KAFKA_LISTEN", "0.0.0.0:9092", "--allow-anonymous"),
-        ("FIRN_TLS_KEY", "key.pem", "go together"),
-        ("FIRN_TLS_CLIENT_CA", "ca.pem", "need tls.certificate"),
+        ("FIRN_TLS_KEY_FILE", "key.pem", "go together"),
+        ("FIRN_TLS_CLIENT_CA_FILE", "ca.pem", "need tls.certificate.file"),
         ("FIRN_AUTH_ADMIN_PASSWORD_FILE", "gone", "cannot read \"gone\""),
     ] {
         let output = firn("config").arg("check").env(variable, value).current_dir(&directory).output().unwrap();
@@ -69,16 +69,45 @@ fn the_environment_cannot_aim_a_restore_or_a_repair() {
     let place = |name: &str| home.directory.path().join(name);
     fs::write(place("node.toml"), format!("data.dir = {data_dir:?}\nremote.url = {url:?}")).unwrap();
     fs::write(place("other.toml"), "num.partitions = 2").unwrap();
-    for (words, status, complaint) in [
-        ("restore --data-dir trial", 2, "give --remote"),
-        ("check --config other.toml --repair --yes", 2, "no data.dir"),
-        ("check --config node.toml", 0, ""),
-    ] {
-        let (subcommand, flags) = words.split_once(' ').unwrap();
-        let mut command = firn(subcommand);
-        command.env("FIRN_DATA_DIR", &data_dir).env("FIRN_REMOTE", &url).env("FIRN_CONFIG", "node.toml");
-        let output = command.args(flags.split(' ')).current_dir(&home.directory).output().unwrap();
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(status) && stderr.contains(complaint), "{words}: {stderr}");
+    let variables = [("FIRN_DATA_DIR", data_dir.to_str().unwrap()), ("FIRN_REMOTE", url.as_str())];
+    for environment in [&variables[..], &[("FIRN_CONFIG", "node.toml")]] {
+        for (words, status, phrases) in [
+            ("restore", 2, &["environment's data.dir", "give --data-dir"][..]),
+            ("restore --data-dir trial", 2, &["environment's remote.url", "give --remote"]),
+            ("check --data-dir firn-data --repair --yes", 2, &["environment's remote.url", "give --remote"]),
+            ("check --config other.toml --repair --yes", 2, &["no data.dir"]),
+            ("check --config node.toml", 0, &[]),
+        ] {
+            let (subcommand, flags) = words.split_once(' ').unwrap_or((words, ""));
+            let mut command = firn(subcommand);
+            command.envs(environment.iter().copied()).args(flags.split_whitespace()).current_dir(&home.directory);
+            let output = command.output().unwrap();
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let says_all = phrases.iter().all(|phrase| stderr.contains(phrase));
+            assert!(output.status.code() == Some(status) && says_all, "{words}: {stderr}");
+        }
     }
+}
+
+#[test]
+fn a_check_finds_its_node_by_the_variable_and_a_repair_says_that_it_does_not() {
+    let home = Home::new();
+    let node = home.start();
+    let output = firn("check").env("FIRN_ADMIN", &node.admin).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Checked 0 partitions"), "{output:?}");
+    let repair = Child::spawn(firn("check").env("FIRN_ADMIN", &node.admin).args(["--repair", "--yes"]));
+    repair.assert_refuses(&["FIRN_ADMIN", "give --admin"]);
+}
+
+#[test]
+fn a_restore_takes_its_directory_and_bucket_from_the_file_that_it_is_given() {
+    let home = Home::new();
+    let node = home.start();
+    assert!(firn("topic").args(["create", "events", "--admin", &node.admin]).output().unwrap().status.success());
+    assert!(firn("drain").args(["--admin", &node.admin]).output().unwrap().status.success());
+    drop(node);
+    let text = format!("data.dir = 'new'\nremote.url = 'file://{}/remote'", home.data_dir().display());
+    fs::write(home.directory.path().join("new.toml"), text).unwrap();
+    let output = firn("restore").args(["--config", "new.toml"]).current_dir(&home.directory).output().unwrap();
+    assert!(output.status.success() && home.directory.path().join("new/identity").exists(), "{output:?}");
 }

@@ -11,14 +11,12 @@ use firn_kafka_wire::describe_groups::DescribeGroupsRequest;
 use firn_kafka_wire::fetch::{FetchPartition, FetchRequest, FetchTopic};
 use firn_kafka_wire::offset_fetch::OffsetFetchRequest;
 use firn_kafka_wire::produce::{ProducePartition, ProduceRequest, ProduceTopic};
-use firn_kafka_wire::sasl_authenticate::SaslAuthenticateRequest;
-use firn_kafka_wire::sasl_handshake::SaslHandshakeRequest;
 use firn_pulsar_wire::{Command as PulsarCommand, Connect, Producer};
 use firn_records::{Batch, Record};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::check::{check, running};
-use crate::rig::{Home, Node, PATIENCE, Wire, eventually, firn, http, require};
+use crate::rig::{Home, Node, PATIENCE, Wire, eventually, firn, head_and_body, http, require};
 
 const ARCHIVES: [&str; 1] = ["format-1"];
 
@@ -53,17 +51,28 @@ impl Golden {
         let node = self.home.start_with(&Vec::from_iter(stored.chain(["auth.enable=true", keyring.as_str()])));
         let (token, expected) = (string(&self.expected["token"]), &self.expected[part]);
 
+        let request = |route: &str| format!("GET {route} HTTP/1.1\r\nAuthorization: Bearer {token}\r\n\r\n");
+        for (route, answer) in expected["routes"].as_object().unwrap() {
+            let (status, body) = http(&node.admin, &request(route));
+            assert_eq!(status, 200, "{route}: {body}");
+            assert!(includes(&serde_json::from_str(&body).unwrap(), answer), "{route} is {body}, not {answer}");
+        }
+        // A deletion that was cut short takes a moment to finish.
+        for folder in list(&expected["purged"]) {
+            let path = PathBuf::from(self.path(bucket)).join(string(folder));
+            eventually(|| require(!path.exists(), format!("{folder} is still in the bucket")));
+        }
+
         fs::write(self.path("token"), token).unwrap();
         let (status, report, complaint) = check(&running(&node), &["--deep", "--token-file", &self.path("token")]);
         assert_eq!((status, &report["findings"], &report["foreign"]), (0, &json!([]), &json!([])), "{complaint}");
 
-        for (route, answer) in expected["routes"].as_object().unwrap() {
-            let (status, body) =
-                http(&node.admin, &format!("GET {route} HTTP/1.1\r\nAuthorization: Bearer {token}\r\n\r\n"));
-            assert_eq!(status, 200, "{route}: {body}");
-            assert!(includes(&serde_json::from_str(&body).unwrap(), answer), "{route} is {body}, not {answer}");
+        for (route, entry) in expected["entries"].as_object().unwrap() {
+            verify_entry(&node, &request(route), entry);
         }
-        let mut kafka = sign_in(&node, string(&self.expected["user"]), string(&self.expected["password"]));
+        let mut kafka = Wire::plain(&node.kafka);
+        let outcome = kafka.sign_in_plainly(string(&self.expected["user"]), string(&self.expected["password"]));
+        assert_eq!(outcome.unwrap(), ErrorCode::NONE);
         for partition in list(&expected["partitions"]) {
             verify_records(&mut kafka, partition);
         }
@@ -94,12 +103,16 @@ fn includes(found: &Value, expected: &Value) -> bool {
     }
 }
 
-fn sign_in(node: &Node, user: &str, password: &str) -> Wire {
-    let mut wire = Wire::plain(&node.kafka);
-    wire.kafka(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() }).unwrap();
-    let request = SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into() };
-    assert_eq!(wire.kafka(2, &request).unwrap().error_code, ErrorCode::NONE);
-    wire
+/// A Pulsar entry under its id, with the metadata that Kafka's readers do not see.
+fn verify_entry(node: &Node, request: &str, expected: &Value) {
+    let (head, body) = eventually(|| {
+        let (head, body) = head_and_body(&node.admin, request);
+        require(head.starts_with("HTTP/1.1 200"), format!("{request}{head}")).map(|()| (head, body))
+    });
+    let headers = head.lines().filter_map(|line| line.split_once(':'));
+    let headers = Map::from_iter(headers.map(|(name, value)| (name.to_ascii_lowercase(), json!(value.trim()))));
+    let found = json!({"headers": headers, "body": text(&body)});
+    assert!(includes(&found, expected), "{request}is {found}, not {expected}");
 }
 
 /// A character for each byte, with trailing dots counted instead of written.
@@ -199,6 +212,13 @@ fn verify_deduplication(node: &Node, token: &str, expected: &Value) {
 fn a_released_data_directory_opens_whole() {
     for name in ARCHIVES {
         Golden::unpack(name).verify("data", "bucket", "data");
+    }
+}
+
+#[test]
+fn a_released_data_directory_that_was_restored_and_never_started_opens_whole() {
+    for name in ARCHIVES {
+        Golden::unpack(name).verify("restored", "restored-bucket", "plain-bucket");
     }
 }
 

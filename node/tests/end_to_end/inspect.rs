@@ -54,7 +54,7 @@ fn every_kind_of_file_is_listed_and_damage_to_it_is_shown() {
     let (flags, mut kinds) = (["--records", "--set", &setting], BTreeSet::new());
     let secrets = fs::read_to_string(&ring).unwrap();
     let secret = secrets.split_whitespace().find(|word| word.len() == 64).unwrap();
-    for path in fill(&home, &[&setting, "remote.compression=zstd"]) {
+    for path in fill(&home, &[&setting, "remote.compression.type=zstd"]) {
         let mut bytes = fs::read(&path).unwrap();
         if !bytes.starts_with(b"FIRN") || !kinds.insert(String::from_utf8_lossy(&bytes[4..8]).into_owned()) {
             continue;

@@ -65,7 +65,7 @@ fn a_running_node_takes_a_new_key_and_outlives_a_bad_ring() {
     let home = Home::new();
     let ring = home.directory.path().join("ring");
     rotate(&ring);
-    let settings = ["remote.encryption.keyring=ring", "remote.compression=zstd", "segment.ms=100"];
+    let settings = ["remote.encryption.keyring=ring", "remote.compression.type=zstd", "segment.ms=100"];
     let node = home.start_with(&settings);
     let await_log = |text: &str| eventually(|| require(node.child.stderr().contains(text), format!("no {text:?}")));
     let mut writer = Writer::new(&node, 1, 1 << 20);

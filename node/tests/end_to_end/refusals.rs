@@ -83,7 +83,7 @@ fn flags_that_cannot_work_are_refused_before_anything_is_written() {
     for (flag, value, phrase) in [
         ("--cores", "65535", "may not use"),
         ("--memory", "1MiB", "--memory 64MiB"),
-        ("--remote", "ftp://logs", "not the URL of a store"),
+        ("--remote", "ftp://logs", "not the URL of a bucket"),
         ("--kafka-listen", "9092", "HOST:PORT"),
         ("--config", "no\nsuch.toml", "no\\nsuch.toml"),
         ("--set", "segmnet.bytes=1MiB", "did you mean segment.bytes?"),

@@ -1,11 +1,8 @@
 //! The status page's files and route, and the metrics of each shard.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use serde_json::{Value, json};
 
-use crate::rig::{Home, Node, PATIENCE, Writer, eventually, get, http, require};
+use crate::rig::{Home, Node, Writer, eventually, get, head_and_body, http, require};
 
 fn status(node: &Node, query: &str) -> Value {
     let (code, body) = get(&node.admin, &format!("/api/v1/status?{query}"));
@@ -24,11 +21,7 @@ fn the_page_may_load_nothing_from_elsewhere_and_may_not_be_framed() {
     let home = Home::new();
     let node = home.start();
     for (path, kind) in [("/", "html"), ("/status.css", "css"), ("/status.js", "javascript")] {
-        let (mut socket, mut reply) = (TcpStream::connect(&node.admin).unwrap(), String::new());
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.write_all(format!("GET {path} HTTP/1.1\r\n\r\n").as_bytes()).unwrap();
-        socket.read_to_string(&mut reply).unwrap();
-        let (head, _) = reply.split_once("\r\n\r\n").unwrap();
+        let (head, _) = head_and_body(&node.admin, &format!("GET {path} HTTP/1.1\r\n\r\n"));
         assert!(head.contains(&format!("content-type: text/{kind};")), "{head}");
         assert!(head.contains("content-security-policy: default-src 'none'; script-src 'self';"), "{head}");
         assert!(head.contains("frame-ancestors 'none'") && head.contains("x-frame-options: DENY"), "{head}");

@@ -3,7 +3,11 @@
     node/tests/acceptance/run --script node/tests/golden/generate.py target/debug/firn NAME
 
 The archive holds `data`, as `kill -9` left it; its `bucket`; `plain-bucket`, a copy from before there was a key ring;
-and that `keyring`. The nodes run in namespaces of their own, so that no host name or path of the machine is stored.
+that `keyring`; and `restored` with its `restored-bucket`, as a restore of that copy left them. The nodes run in
+namespaces of their own, so that no host name or path of the machine is stored. It needs two cores, and `openssl`.
+
+It lacks what takes another store or a long time: an unfenced identity, an intent with multipart uploads, and a page of
+pages, which needs 1,300 segments. None of these has a section of its own.
 """
 
 import gzip
@@ -22,7 +26,7 @@ import pulsar
 import requests
 from confluent_kafka.admin import AdminClient
 from nodes import Node, eventually
-from pulsar_clients import DEADLINE_S, batches_of, connect, jobs, join, publish, take
+from pulsar_clients import DEADLINE_S, batches_of, connect, jobs, join, position, publish, take
 
 HERE, HOME = Path(__file__).resolve().parent, Path("/srv")
 KEYRING = f"firn-keyring 1\n# For tests only: this key is public.\nkey test-only {'0123456789abcdef' * 4}\ncurrent test-only\n"
@@ -37,6 +41,7 @@ TIERED = {"remote.storage.enable": "true", "local.retention.bytes": "1"}
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 JOBS, JOBS_IN_KAFKA = "persistent://shop/eu/jobs", "_pulsar.shop.eu.jobs"
 JOBS_ROUTE = "/admin/v2/persistent/shop/eu/jobs"
+OPAQUE = "persistent://public/default/opaque"
 SCHEMAS = "/admin/v2/schemas/shop/eu"
 
 
@@ -58,14 +63,22 @@ class Golden(Node):
         self.remote_url = f"file://{HOME}/bucket"
         self.sent = {}  # The keys and values that Kafka's producers gave each partition.
         self.members = []
+        self.entry_routes = []  # Of what Pulsar's producers sent.
 
     def serve(self, *settings):
-        self.extra = ["--memory=256MiB", *(f"--set={setting}" for setting in [*NODE_KEEPS, *SMALL, *settings])]
+        first, second, *_ = sorted(os.sched_getaffinity(0))
+        self.extra = ["--memory=256MiB", f"--cores={first},{second}", *(f"--set={it}" for it in [*NODE_KEEPS, *SMALL, *settings])]
         self.start()
 
     def firn(self, *arguments, tolerated=None):
         run = subprocess.run([self.binary, *arguments], capture_output=True, text=True)
         assert run.returncode == 0 or (tolerated and tolerated in run.stderr), run.stderr
+        return run.stdout
+
+    def kinds(self, pattern):
+        """Those of the lines that `firn inspect` prints for the one file that matches."""
+        (path,) = HOME.glob(pattern)
+        return [line["kind"] for line in json.loads(self.firn("inspect", path, "--json"))["lines"]]
 
     def call(self, method, route, body=None):
         reply = requests.request(method, self.admin + route, json=body, timeout=DEADLINE_S)
@@ -99,6 +112,21 @@ class Golden(Node):
         assert producer.flush(DEADLINE_S) == 0 and not any(errors), errors
         self.sent.setdefault((topic, partition), []).extend(pairs)
 
+    def delete_before(self, topic, offset):
+        admin = AdminClient({"bootstrap.servers": self.kafka})
+        for trimmed in admin.delete_records([kafka.TopicPartition(topic, 0, offset)]).values():
+            trimmed.result()
+
+    def note_entries(self, topic, positions):
+        route = "/admin/v2/" + topic.replace("://", "/")
+        self.entry_routes += [f"{route}/ledger/{ledger}/entry/{entry}" for ledger, entry, _ in positions]
+
+    def entry(self, route):
+        reply = requests.get(self.admin + route, timeout=DEADLINE_S)
+        assert reply.ok, f"{route}: {reply.status_code} {reply.text}"
+        headers = {name.lower(): value for name, value in reply.headers.items() if name.lower().startswith("x-pulsar-")}
+        return {"headers": headers, "body": text(reply.content)}
+
     def consumer(self, group, **options):
         return kafka.Consumer({"bootstrap.servers": self.kafka, "group.id": group, "enable.auto.commit": False, "client.id": "golden",
                                "auto.offset.reset": "earliest", "fetch.wait.max.ms": 20, **options})
@@ -126,14 +154,21 @@ def write_tiered(node, era):
     with connect(node.pulsar) as client:
         def fields(index):
             return {"partition_key": f"key-{index}", "ordering_key": "order", "properties": {"era": era}, "event_timestamp": 1000 + index}
-        publish(client, JOBS, jobs(2), fields)
-        publish(client, JOBS, jobs(1), lambda _: {"deliver_at": 1000})
-        publish(client, JOBS, jobs(4, size=200), fields, compression_type=pulsar.CompressionType.LZ4, **batches_of(4))
+
+        def send(topic, *arguments, **options):
+            node.note_entries(topic, publish(client, topic, *arguments, **options))
+        send(JOBS, jobs(2), fields)
+        send(JOBS, jobs(1), lambda _: {"deliver_at": 1000})
+        send(JOBS, jobs(4, size=200), fields, compression_type=pulsar.CompressionType.LZ4, **batches_of(4))
         chunked = client.create_producer(JOBS, chunking_enabled=True)
-        chunked.send(era.encode().ljust(10_000, b"."))
+        node.note_entries(JOBS, [position(chunked.send(era.encode().ljust(10_000, b".")))])
         chunked.close()
-        publish(client, JOBS, jobs(2), producer_name="deduplicated")
-        publish(client, JOBS, jobs(1), access_mode=pulsar.ProducerAccessMode.Exclusive)
+        send(JOBS, jobs(2), producer_name="deduplicated")
+        send(JOBS, jobs(1), access_mode=pulsar.ProducerAccessMode.Exclusive)
+        keys = pulsar.CryptoKeyReader(str(HOME / "rsa.public"), str(HOME / "rsa.private"))
+        send(OPAQUE, jobs(3), encryption_key="golden", crypto_key_reader=keys, **batches_of(3))
+        send(OPAQUE, jobs(1), fields, encryption_key="golden", crypto_key_reader=keys)
+        assert node.entry(node.entry_routes[-1])["headers"]["x-pulsar-is-encrypted"] == "true"
 
 
 def write_catalog(node):
@@ -142,6 +177,7 @@ def write_catalog(node):
     node.call("POST", "/admin/v2/namespaces/shop/eu/deduplication", True)
     node.create("codecs", TIERED, partitions=2)
     node.create(JOBS_IN_KAFKA, {"remote.storage.enable": "true"})
+    node.create("opaque", {"remote.storage.enable": "true"})
     node.create("paged", {"local.retention.bytes": "1"})
 
     def upload(topic, *names):
@@ -166,8 +202,22 @@ def write_compacted(node, topic):
     node.produce(topic, [(b"changed", b"third"), (b"deleted", None)])
     node.alter(topic, {"max.compaction.lag.ms": "1"})
     eventually(lambda: [it[0] for it in node.records(topic, 0)] == [0, 4, 5], what="compaction")
+    node.produce(topic, [(b"changed", b"fourth")])
+    eventually(lambda: [it[0] for it in node.records(topic, 0)] == [0, 5, 6], what="a second compaction")
+    segments = f"/api/v1/topics/{topic}/partitions/0/segments"
+    eventually(lambda: sum(it["sealed"] for it in node.call("GET", segments)["items"]) == 1, what="the merge of two segments")
     node.alter(topic, {"max.compaction.lag.ms": None})
     node.produce(topic, [(b"changed", b"not compacted")])
+
+
+def write_expired(node):
+    """A head that lists garbage, and a log that starts after 0."""
+    node.create("expired", TIERED)
+    for value in [b"expired", b"kept"]:
+        node.produce("expired", [(None, value)])
+        node.offload("expired")
+    node.delete_before("expired", 1)
+    eventually(lambda: "garbage" in node.kinds("bucket/expired-*/0/head"), what="the expiry in the bucket")
 
 
 def write_cursor(node):
@@ -215,12 +265,33 @@ def describe(node, groups, is_restored):
                                "records": [] if is_lost else node.records(topic["name"], it["partition"])})
     with connect(node.pulsar) as client:
         last_sequence_id = client.create_producer(JOBS, producer_name="deduplicated").last_sequence_id()
-    return {"routes": answers, "groups": groups, "partitions": partitions,
+    return {"routes": answers, "groups": groups, "partitions": partitions, "purged": [],
+            "entries": {route: node.entry(route) for route in node.entry_routes},
             "idempotent": {"topic": "codecs", "partition": 1, "offset": len(node.sent["codecs", 1]) - 1},
             "deduplicated": {"topic": JOBS, "producer": "deduplicated", "last_sequence_id": last_sequence_id}}
 
 
+def kill_in_mid_work(node, expected):
+    """Without its bucket the node can neither decide an offload nor finish a deletion. The next start must do both."""
+    (HOME / "bucket").rename(HOME / "away")
+    node.call("POST", "/api/v1/topics/paged/offload")
+    eventually(lambda: "intent" in node.kinds("data/topics/paged-*/0/remote.state"), what="the intent to offload")
+    node.call("DELETE", "/api/v1/topics/half-deleted")
+    node.kill()
+    (HOME / "away").rename(HOME / "bucket")
+
+    # A start may finish that offload or undo it. The check that follows finds an orphan if it does neither.
+    expected["routes"]["/api/v1/topics/paged/partitions"] = {"items": [{"latest": len(node.sent["paged", 0])}]}
+    topics = expected["routes"]["/api/v1/topics"]
+    topics["items"] = [it for it in topics["items"] if it["name"] != "half-deleted"]
+    expected["partitions"] = [it for it in expected["partitions"] if it["topic"] != "half-deleted"]
+    (folder,) = HOME.glob("bucket/half-deleted-*")
+    expected["purged"] = [folder.name]
+
+
 def generate(node):
+    for arguments in ["genrsa -out rsa.private 2048", "rsa -in rsa.private -pubout -out rsa.public"]:
+        subprocess.run(["openssl", *arguments.split()], cwd=HOME, check=True, capture_output=True)
     node.serve()
     expected = {"settings": NODE_KEEPS, "user": USER, "password": PASSWORD, "token": write_catalog(node)}
     write_tiered(node, "plain")
@@ -231,12 +302,13 @@ def generate(node):
     # A restore leaves an epoch in the heads, the identity and the producers' state.
     shutil.rmtree(node.data)
     node.firn("restore", "--data-dir", node.data, "--remote", node.remote_url)
-    node.serve("remote.compression=zstd")
+    node.serve("remote.compression.type=zstd")
     write_tiered(node, "zstd")
     for number in range(42):  # A head makes a page once it has 40 links.
         node.produce("paged", [(None, b"segment %d" % number)], idempotent=False)
         node.offload("paged")
     write_compacted(node, "compacted")
+    write_expired(node)
     node.create("local", {"segment.bytes": "1MiB", "message.timestamp.type": "LogAppendTime"})
     for number in range(4):
         node.produce("local", [(None, b"%d".ljust(400_000, b".") % number)])
@@ -244,11 +316,13 @@ def generate(node):
     node.drain()
     expected["plain-bucket"] = describe(node, groups, is_restored=True)
     assert node.stop() == 0
-    shutil.copytree(HOME / "bucket", HOME / "plain-bucket")
+    for copy in ["plain-bucket", "restored-bucket"]:
+        shutil.copytree(HOME / "bucket", HOME / copy)
+    node.firn("restore", "--data-dir", HOME / "restored", "--remote", f"file://{HOME}/restored-bucket")
 
     # All from here on is in the journal, after its last checkpoint.
     (HOME / "keyring").write_text(KEYRING)
-    node.serve("remote.compression=zstd", f"remote.encryption.keyring={HOME}/keyring")
+    node.serve("remote.compression.type=zstd", f"remote.encryption.keyring={HOME}/keyring")
     write_tiered(node, "encrypted")
     write_compacted(node, "compacted-in-journal")
     node.create("deleted")
@@ -257,13 +331,16 @@ def generate(node):
     node.create("terminated")
     node.produce("terminated", [(None, b"last")])
     node.call("POST", "/admin/v2/persistent/public/default/terminated/terminate")
-    admin = AdminClient({"bootstrap.servers": node.kafka})
-    for trimmed in admin.delete_records([kafka.TopicPartition("local", 0, 1)]).values():
-        trimmed.result()
+    node.delete_before("local", 1)
+    node.create("half-deleted", TIERED)
+    node.produce("half-deleted", [(None, b"in the bucket")])
     node.drain()
     expected["bucket"] = describe(node, groups, is_restored=True)
     write_tiered(node, "not offloaded")
+    node.produce("paged", [(None, b"undecided")], idempotent=False)
     expected["data"] = describe(node, groups, is_restored=False)
+    kill_in_mid_work(node, expected["data"])
+    assert node.kinds("data/journal/roster").count("journal") == 2 and "garbage" in node.kinds("bucket/expired-*/0/head")
     return expected
 
 
@@ -272,7 +349,7 @@ def pack(archive):
         return entry.replace(uid=0, gid=0, uname="", gname="", mtime=1_000_000_000, deep=False)
     with open(archive, "wb") as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
         with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
-            for name in ["data", "bucket", "plain-bucket", "keyring"]:
+            for name in ["data", "bucket", "plain-bucket", "keyring", "restored", "restored-bucket"]:
                 tar.add(HOME / name, name, filter=neutral)
 
 
@@ -302,7 +379,7 @@ def main(binary, name, scratch=None):
         expected = generate(node)
     finally:
         node.kill()
-    for reserve in HOME.glob("data/journal/*.reserve"):
+    for reserve in HOME.glob("*/journal/*.reserve"):
         os.truncate(reserve, 0)  # It only holds space back.
     private = [word.encode() for word in [host, scratch, binary, str(HERE)] if len(word) > 4]  # Random bytes spell shorter ones.
     for path in (path for path in HOME.rglob("*") if path.is_file() and path.name != "output"):

@@ -11,7 +11,7 @@ pub enum TierError {
     /// The offset has expired, or was never offloaded. Look at the bounds again.
     #[error("the bucket does not hold that offset")]
     Moved,
-    /// The bucket failed or refused a call, or the key ring lacks a key. A later attempt may succeed.
+    /// The bucket failed or refused a call, or this node lacks an object's key or format. A later attempt may succeed.
     #[error("{0}")]
     Unavailable(String),
     /// An object is missing, or is not what was written.
@@ -33,15 +33,12 @@ impl TierError {
         ))
     }
 
-    /// Refuses to give up an object that a newer release may have written.
-    pub(crate) fn unless_damage(key: &str, error: FormatError) -> Result<(), Self> {
-        match error {
-            FormatError::Foreign { .. } | FormatError::Damaged { .. } => Ok(()),
-            _ => Err(Self::Damaged(format!("cannot use {key:?} in the bucket: {error}"))),
-        }
+    /// Refuses to give up an object that a newer release has written.
+    pub(crate) fn unless_damage(key: &str, error: &FormatError) -> Result<(), Self> {
+        if error.needs_newer_release() { Err(Self::locked(key, error)) } else { Ok(()) }
     }
 
-    /// The key ring cannot open the object.
+    /// The object may be sound, but this node lacks the key or the format to open it.
     pub(crate) fn locked(key: &str, reason: impl Display) -> Self {
         Self::Unavailable(format!("cannot read {key:?} in the bucket: {reason}"))
     }

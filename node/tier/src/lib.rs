@@ -1,5 +1,8 @@
 //! The remote tier: the bucket's formats, offload and expiry, the chunk cache and prefetch.
 //!
+//! A segment is *uploaded* when its objects are written, and *offloaded* once a committed head holds it. It *expires*
+//! when a head drops it; its objects are then *garbage*, until a sweep has *deleted* them.
+//!
 //! A partition's `head` object is the only commit mark. Everything but the prefix calls and the key ring's file runs on
 //! a shard. This crate knows nothing of protocols, nor of when a segment is due for offload or expiry.
 
@@ -15,6 +18,7 @@ mod prefix;
 mod read;
 mod remote_folder;
 mod remote_log;
+mod requests;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -22,7 +26,10 @@ mod tier;
 mod view;
 mod write;
 
-pub use audit::{Copies, Flaw, Found, Object, ObjectName, Place, RemoteFrames, RemotePage, RemoteSegment, Step, Walk};
+pub use audit::{
+    Copies, Flaw, Found, Object, ObjectName, Place, RemoteFrames, RemotePage, RemoteSegment, Step, Walk,
+    is_segment_data,
+};
 pub use error::TierError;
 pub use format::inspect::{
     SegmentObjects, inspect_head, inspect_manifest, inspect_metadata, inspect_owner, inspect_page,
@@ -30,13 +37,12 @@ pub use format::inspect::{
 };
 pub use keys::{KeyRing, KeyRingError, KeyRingFile, Keys};
 pub use mend::{
-    Adopted, RebuiltHead, adopt_partition, check_adoptable, rebuild_head_from_manifests, rebuild_index, rebuild_pages,
-    rebuild_state,
+    Adopted, adopt_partition, check_adoptable, rebuild_head_from_manifests, rebuild_index, rebuild_pages, rebuild_state,
 };
 pub use metadata::{discard_damaged_metadata, fence_metadata, get_metadata, put_metadata};
 pub use prefix::{
-    Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, is_segment_data, read_owner,
-    rebuild_owner, take_over_prefix,
+    Claim, Owner, PrefixError, check_prefix, claim_any_prefix, claim_prefix, read_owner, rebuild_owner,
+    take_over_prefix,
 };
 pub use read::{Loan, RemoteRead, remove_disk_caches};
 pub use remote_log::RemoteLog;

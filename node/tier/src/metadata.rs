@@ -116,7 +116,7 @@ pub async fn discard_damaged_metadata(store: &dyn Store, claim: Claim, name: &st
     let key = object_key(name);
     let Some(object) = find(store, &key).await? else { return Ok(()) };
     let Err(error) = Metadata::decode(&object.body) else { return Ok(()) };
-    TierError::unless_damage(&key, error)?;
+    TierError::unless_damage(&key, &error)?;
     // The object no longer says who wrote it.
     check_prefix(store, claim).await?;
     swap(store, &key, Some(object.version), Metadata { writer: claim, key: None, stored_body: None }).await

@@ -16,17 +16,20 @@ impl Metrics {
         let counter = |name, help| registry.counter(name, help, &[]);
         let latency = |name, help| registry.latency(name, help, &[]);
         Self {
-            offload_bytes: counter("firn_offload_bytes_total", "Bytes of segments committed to the bucket"),
+            offload_bytes: counter("firn_offload_bytes_total", "Bytes of segments offloaded, at their local size."),
             offload_stored_bytes: counter(
                 "firn_offload_stored_bytes_total",
-                "Bytes of segments uploaded whole, as the bucket stores them after compression and encryption",
+                "Bytes of segments uploaded whole, as the bucket stores them after compression and encryption.",
             ),
-            offload_segments: counter("firn_offload_segments_total", "Segments committed to the bucket"),
-            offload_latency: latency("firn_offload_latency_seconds", "Time from the start of an offload to its commit"),
-            offload_errors: counter("firn_offload_errors_total", "Attempts to offload that failed"),
-            prefetch_hit_bytes: counter("firn_prefetch_hit_bytes_total", "Prefetched bytes that a reader then took"),
-            download_bytes: counter("firn_download_bytes_total", "Bytes of chunks, indexes and pages downloaded"),
-            download_latency: latency("firn_download_latency_seconds", "Time that a successful GET took"),
+            offload_segments: counter("firn_offload_segments_total", "Segments offloaded."),
+            offload_latency: latency(
+                "firn_offload_latency_seconds",
+                "Time from the start of an offload to its commit.",
+            ),
+            offload_errors: counter("firn_offload_errors_total", "Attempts to offload that failed."),
+            prefetch_hit_bytes: counter("firn_prefetch_hit_bytes_total", "Prefetched bytes that a reader then took."),
+            download_bytes: counter("firn_download_bytes_total", "Bytes of chunks, indexes and pages downloaded."),
+            download_latency: latency("firn_download_latency_seconds", "Time that a download took, retries included."),
         }
     }
 }
@@ -40,10 +43,10 @@ pub(crate) struct CacheMetrics {
 impl CacheMetrics {
     pub fn new(registry: &Registry) -> Self {
         let gauge = |name, help| registry.gauge(name, help, &[]);
-        let wasted = "Prefetched bytes that left the chunk cache unread";
+        let wasted = "Prefetched bytes that left the chunk cache unread.";
         Self {
-            used_bytes: gauge("firn_chunk_cache_bytes", "Memory that the chunk cache holds, with downloads under way"),
-            capacity_bytes: gauge("firn_chunk_cache_capacity_bytes", "Memory that the chunk cache may hold"),
+            used_bytes: gauge("firn_chunk_cache_bytes", "Memory that the chunk cache holds, with downloads under way."),
+            capacity_bytes: gauge("firn_chunk_cache_capacity_bytes", "Memory that the chunk cache may hold."),
             wasted_bytes: registry.counter("firn_prefetch_wasted_bytes_total", wasted, &[]),
         }
     }
@@ -56,7 +59,7 @@ pub(crate) struct DiskCacheMetrics {
     pub misses: Counter,
     pub skipped: Counter,
     pub damaged: Counter,
-    pub failures: Counter,
+    pub errors: Counter,
 }
 
 impl DiskCacheMetrics {
@@ -64,16 +67,16 @@ impl DiskCacheMetrics {
         let gauge = |name, help| registry.gauge(name, help, &[]);
         let counter = |name, help| registry.counter(name, help, &[]);
         Self {
-            used_bytes: gauge("firn_disk_cache_bytes", "Size of the copies in the disk cache"),
-            capacity_bytes: gauge("firn_disk_cache_capacity_bytes", "Disk space that the disk cache may take"),
-            hits: counter("firn_disk_cache_hits_total", "Chunks and indexes that the disk cache served"),
+            used_bytes: gauge("firn_disk_cache_bytes", "Size of the copies in the disk cache."),
+            capacity_bytes: gauge("firn_disk_cache_capacity_bytes", "Disk space that the disk cache may take."),
+            hits: counter("firn_disk_cache_hits_total", "Chunks and indexes that the disk cache served."),
             misses: counter(
                 "firn_disk_cache_misses_total",
-                "Chunks and indexes downloaded as the disk cache lacked them",
+                "Chunks and indexes downloaded as the disk cache lacked them.",
             ),
-            skipped: counter("firn_disk_cache_skipped_total", "Downloads that the disk cache had no room or time for"),
-            damaged: counter("firn_disk_cache_damaged_total", "Copies dropped as unreadable or damaged"),
-            failures: counter("firn_disk_cache_failures_total", "Times that a full or failing disk paused the cache"),
+            skipped: counter("firn_disk_cache_skipped_total", "Downloads that the disk cache had no room or time for."),
+            damaged: counter("firn_disk_cache_damaged_total", "Copies dropped as unreadable or damaged."),
+            errors: counter("firn_disk_cache_errors_total", "Times that a full or failing disk paused the cache."),
         }
     }
 }

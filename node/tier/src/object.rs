@@ -21,5 +21,5 @@ pub(crate) async fn put_and_compare(store: &dyn Store, key: &str, bytes: Bytes) 
 }
 
 pub(crate) fn garbled(key: &str) -> TierError {
-    TierError::Damaged(format!("{key:?} in the bucket differs from what was just written; check the object store"))
+    TierError::Damaged(format!("{key:?} in the bucket differs from what was just written; check its store"))
 }

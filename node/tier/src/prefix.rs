@@ -71,7 +71,7 @@ pub enum PrefixError {
     )]
     Missing,
     #[error(
-        "the object store does not honour conditional writes, so two nodes could overwrite each other: use one that \
+        "the bucket's store does not honour conditional writes, so two nodes could overwrite each other: use one that \
          supports If-Match and If-None-Match, or accept the risk with remote.allow.unfenced=true"
     )]
     Unfenced,
@@ -136,11 +136,6 @@ async fn take_and_test(
     Ok((true, is_new))
 }
 
-/// Whether a key under the prefix holds a segment's chunks, and so is neither small nor rewritten.
-pub fn is_segment_data(key: &str) -> bool {
-    key.ends_with(".log") && !key.starts_with("metadata/")
-}
-
 /// Each body is unique, so that each has a version of its own.
 fn encode(claim: Claim, cluster_id: [u8; 16], description: &str) -> Bytes {
     FORMAT
@@ -201,9 +196,7 @@ pub async fn rebuild_owner(
     match old.as_ref().map(|old| Owner::decode(&old.body)) {
         Some(Ok(owner)) if owner.claim == claim => Ok(()),
         Some(Ok(owner)) => Err(owner.into_refusal()),
-        Some(Err(error @ (FormatError::UnknownVersion { .. } | FormatError::UnknownSection { .. }))) => {
-            Err(error.into())
-        }
+        Some(Err(error)) if error.needs_newer_release() => Err(error.into()),
         _ => replace(store, claim, encode(claim, cluster_id, description), old.map(|old| old.version)).await.map(drop),
     }
 }

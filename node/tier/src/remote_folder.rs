@@ -10,7 +10,7 @@ use firn_store::{Condition, Store, Version};
 
 use crate::format::{Head, Manifest, Name, State};
 use crate::object::{find, put_and_compare};
-use crate::write::each_to_its_end;
+use crate::requests::each_to_its_end;
 use crate::{Claim, TierError};
 
 /// How many small objects are read or written at a time.
@@ -65,7 +65,10 @@ impl RemoteFolder<'_> {
     pub async fn manifest(self, name: Name) -> Result<Manifest, TierError> {
         let key = name.manifest_key(self.folder);
         let object = self.store.get(&key).await.map_err(TierError::unreadable)?;
-        Manifest::decode(&object.body, self.id, name).map_err(|error| TierError::damaged(&key, error))
+        Manifest::decode(&object.body, self.id, name).map_err(|error| match error.needs_newer_release() {
+            true => TierError::locked(&key, error),
+            false => TierError::damaged(&key, error),
+        })
     }
 
     /// The objects of the segments and pages that begin within `offsets`, in order of offset.

@@ -77,16 +77,12 @@ impl Tier {
         })?;
         // A killed process may have renamed the file into place and no more. Evictions are about to rest on it.
         self.disk.sync_directory(&directory).await?;
-        Ok(self.log(id, folder, directory, state))
+        Ok(RemoteLog::new(self.clone(), id, folder, directory, state))
     }
 
     /// A partition that has never offloaded anything.
     pub fn create(self: &Rc<Self>, id: PartitionId, folder: String, directory: PathBuf) -> Rc<RemoteLog> {
-        self.log(id, folder, directory, State::default())
-    }
-
-    fn log(self: &Rc<Self>, id: PartitionId, folder: String, directory: PathBuf, state: State) -> Rc<RemoteLog> {
-        RemoteLog::new(self.clone(), id, folder, directory, state)
+        RemoteLog::new(self.clone(), id, folder, directory, State::default())
     }
 
     /// `None` unless what goes to the bucket is encrypted.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use firn_io::Disk;
 use firn_log::Offloaded;
-use firn_records::{Epoch, Offset, PartitionId};
+use firn_records::{Offset, PartitionId};
 use firn_store::Store;
 
 use crate::audit::{Flaw, Found, ObjectName, decoded};
@@ -79,7 +79,7 @@ impl RemoteView {
 
     /// Who wrote the head.
     pub fn writer(&self) -> Option<Claim> {
-        self.head.epoch().map(|epoch| Claim { node: self.head.node, epoch: Epoch(epoch) })
+        self.head.writer()
     }
 
     pub fn head_key(folder: &str) -> String {

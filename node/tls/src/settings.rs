@@ -40,16 +40,16 @@ firn_settings::settings! {
     /// TLS on the listeners.
     pub struct TlsSettings {
         /// A PEM file with the node's certificate, and then the rest of its chain. It turns TLS on.
-        #[setting(key = "tls.certificate", default = "")]
+        #[setting(key = "tls.certificate.file", default = "")]
         pub certificate: String,
         /// A PEM file with that certificate's private key.
-        #[setting(key = "tls.key", default = "")]
+        #[setting(key = "tls.key.file", default = "")]
         pub key: String,
         /// The listeners that use TLS, if there is a certificate.
         #[setting(key = "tls.listeners", default = "kafka,pulsar,admin")]
         ports: Ports,
         /// A PEM file of the authorities that sign clients' certificates. Without it, clients are not asked for one.
-        #[setting(key = "tls.client.ca", default = "")]
+        #[setting(key = "tls.client.ca.file", default = "")]
         pub client_authorities: String,
         /// Whether a certificate from one of those authorities is `optional` or `required`.
         #[setting(key = "tls.client.certificates", default = "optional")]
@@ -69,11 +69,11 @@ impl TlsSettings {
     /// Refuses half a set-up, which would leave the node more open than its operator thinks.
     pub fn check(&self) -> Result<(), &'static str> {
         if self.certificate.is_empty() != self.key.is_empty() {
-            Err("tls.certificate and tls.key go together: give both")
+            Err("tls.certificate.file and tls.key.file go together: give both")
         } else if self.certificate.is_empty() && *self != Self::default() {
-            Err("the other tls settings need tls.certificate and tls.key: give them too")
+            Err("the other tls settings need tls.certificate.file and tls.key.file: give them too")
         } else if self.client_certificates == ClientCertificates::Required && self.client_authorities.is_empty() {
-            Err("tls.client.certificates=required needs tls.client.ca: give it too")
+            Err("tls.client.certificates=required needs tls.client.ca.file: give it too")
         } else {
             Ok(())
         }

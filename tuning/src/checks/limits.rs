@@ -49,7 +49,7 @@ pub fn rows(system: &System, shards: usize) -> Result<[Row; 2], TuneError> {
         unit: 1,
         advised: OPEN_FILES.min(ceiling.unwrap_or(UNLIMITED)),
         show: |count| count.to_string(),
-        why: "Connections, open segments and cached chunks each take a descriptor, up to the hard limit.",
+        why: "Connections and open segments each take a descriptor, up to the hard limit.",
     };
     Ok([memory, files].map(|limit| limit.row(system, &in_force)))
 }

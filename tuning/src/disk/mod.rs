@@ -14,7 +14,7 @@ use std::time::Duration;
 use firn_io::{Helpers, ShardId, ShardOptions, StartError, host, start_shard};
 use serde::Serialize;
 
-pub use self::choose::choose_in_flight_bytes;
+use self::choose::choose_in_flight_bytes;
 use self::settings_file::SettingsFile;
 use crate::error::{TuneError, cannot};
 use crate::text::{printable, size};

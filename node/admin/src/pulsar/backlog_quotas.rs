@@ -6,15 +6,14 @@ use firn_catalog::QuotaPolicy;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::call::invalid_body;
 use super::policies::{Edits, Layer, edit};
-use crate::reply::Outcome;
+use crate::reply::{Outcome, invalid_body};
 
 /// Pulsar's word, and the setting's.
 const POLICIES: [(QuotaPolicy, &str, &str); 3] = [
     (QuotaPolicy::Hold, "producer_request_hold", "hold"),
     (QuotaPolicy::Refuse, "producer_exception", "refuse"),
-    (QuotaPolicy::Evict, "consumer_backlog_eviction", "evict"),
+    (QuotaPolicy::Skip, "consumer_backlog_eviction", "skip"),
 ];
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -57,7 +56,7 @@ impl Measure {
             let quota = Quota::deserialize(quota).map_err(invalid_body)?;
             let given = match self {
                 Self::Size => quota.limit_size.or(quota.limit).ok_or("it lacks limitSize"),
-                // Go's client sends 0 for a time that it was not given, and that must not evict the whole backlog.
+                // Go's client sends 0 for a time that it was not given, and that must not skip the whole backlog.
                 Self::Age if quota.limit_time == Some(0) => Ok(-1),
                 Self::Age => quota.limit_time.map(|seconds| seconds.saturating_mul(1000)).ok_or("it lacks limitTime"),
             };

@@ -13,7 +13,7 @@ use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 
 use crate::link::Link;
-use crate::reply::{Outcome, Refusal};
+use crate::reply::{Outcome, Refusal, invalid_body};
 use crate::services::Services;
 use crate::sign_in::Caller;
 
@@ -91,10 +91,6 @@ pub(super) fn decode(text: &str) -> Outcome<String> {
 
 pub(super) fn parse<T: FromStr<Err: Display>>(what: &str, text: &str) -> Outcome<T> {
     text.parse().map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("{what} cannot be {text:?}: {error}")))
-}
-
-pub(super) fn invalid_body(error: impl Display) -> Refusal {
-    Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {error}"))
 }
 
 pub(super) fn unsupported(what: impl Display) -> Refusal {

@@ -30,7 +30,6 @@ use hyper::Method;
 pub(crate) use self::call::Call;
 use self::call::{decode, unmet, unsupported};
 use self::policies::Scope;
-pub(crate) use self::subscriptions::copy as copy_subscriptions;
 use self::target::Target;
 use crate::reply::{Outcome, Response};
 

@@ -3,9 +3,9 @@
 use firn_catalog::TopicSettings;
 use serde_json::{Map, Value, json};
 
-use super::call::{invalid_body, unmet};
+use super::call::unmet;
 use super::policies::{Edits, Layer, edit};
-use crate::reply::Outcome;
+use crate::reply::{Outcome, invalid_body};
 use crate::services::Bucket;
 
 /// A number that is one setting.

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::backlog_quotas::{self, Measure};
-use super::call::{Call, invalid_body, unmet};
+use super::call::{Call, unmet};
 use super::offload_policies::{self, DELETION_LAG, THRESHOLD_BYTES, THRESHOLD_SECONDS};
 use super::schema_policies;
 use super::target::Target;
 use super::topics;
-use crate::reply::{Outcome, Refusal, Response, no_content, ok, respond};
+use crate::reply::{Outcome, Refusal, Response, invalid_body, no_content, ok, respond};
 use crate::services::Bucket;
 
 const MINUTE_MS: i64 = 60_000;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::call::invalid_body;
 use super::policies::{Policy, edit, typed};
+use crate::reply::invalid_body;
 
 const RULE_KEY: &str = "schema.compatibility";
 const ENFORCE_KEY: &str = "schema.validation.enforce";

@@ -10,9 +10,9 @@ use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, conflict, invalid_body, not_found, parse, unmet};
+use super::call::{Call, conflict, not_found, parse, unmet};
 use super::namespaces;
-use crate::reply::{self, Outcome, Refusal, Response, ok};
+use crate::reply::{self, Outcome, Refusal, Response, invalid_body, ok};
 
 pub(super) async fn route(call: &Call, path: TopicPath, rest: &[&str]) -> Outcome<Response> {
     let (name, history) = call.catalog(move |catalog| locate(catalog, path)).await?;

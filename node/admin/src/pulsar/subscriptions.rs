@@ -1,12 +1,11 @@
 //! Creating, listing and deleting subscriptions, and moving their cursors.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use firn_catalog::TopicPath;
 use firn_io::wall_ms;
-use firn_records::{PartitionId, TopicId};
-use firn_subscriptions::{Error, Properties, Subscriptions, Target as Place};
+use firn_records::PartitionId;
+use firn_subscriptions::{Error, Properties, Target as Place};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use hyper::StatusCode;
 use serde::Deserialize;
@@ -88,22 +87,6 @@ pub(super) async fn clear(call: &Call, partitions: Vec<PartitionId>, name: Optio
 
 pub(super) async fn unsubscribe(call: &Call, partitions: Vec<PartitionId>, name: &str) -> Outcome<Response> {
     for_every(call, partitions, Some(name), |id, name| call.services.subscriptions.delete(id, name, false)).await
-}
-
-/// Gives new partitions the subscriptions of the first, so that nothing is missed before their consumers notice.
-pub(crate) async fn copy(all: &Subscriptions, topic: TopicId, to: Range<u32>) -> Outcome<()> {
-    if to.is_empty() {
-        return Ok(());
-    }
-    let partition = |index| PartitionId { topic, index };
-    for old in all.report(partition(0)).await?.subscriptions.iter().filter(|it| it.is_durable) {
-        let create = |id| all.create(id, old.name.clone(), Place::Earliest, old.properties.clone());
-        count_done(to.clone().map(partition).collect(), &Error::SubscriptionExists, create).await.map_err(|error| {
-            let reason = format!("the topic has grown, but not every partition has the subscription {:?}", old.name);
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("{reason}: {error}"))
-        })?;
-    }
-    Ok(())
 }
 
 async fn create(call: &Call, path: TopicPath, name: &str) -> Outcome<Response> {

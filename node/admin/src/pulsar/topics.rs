@@ -13,9 +13,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::{Call, conflict, unmet, unsupported};
+use super::namespaces;
 use super::target::{Target, each, refusal};
-use super::{namespaces, subscriptions};
 use crate::reply::{Outcome, Refusal, Response, no_content, ok};
+use crate::topics::confirm_subscriptions;
 
 type Properties = Option<BTreeMap<String, String>>;
 
@@ -112,7 +113,7 @@ pub(super) async fn grow(call: &Call, path: TopicPath) -> Outcome<Response> {
     let old = call.edit(grow).await?;
     // The same count again finishes a growth that was cut short after its commit.
     let first = if count == old.partitions { 1 } else { old.partitions };
-    subscriptions::copy(&call.services.subscriptions, old.id, first..count).await?;
+    confirm_subscriptions(&call.services.subscriptions, old.id, first..count).await?;
     no_content()
 }
 

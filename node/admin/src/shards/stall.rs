@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-/// Half as often as an idle shard wakes by itself.
-const INTERVAL_MAX: Duration = Duration::from_millis(250);
+/// Each look wakes this thread and the shard, which is a fair part of what an idle node costs.
+const INTERVAL_MAX: Duration = Duration::from_millis(500);
 
 /// How often a shard is looked at.
 pub(super) fn interval(limit: Duration) -> Duration {
-    (limit / 4).min(INTERVAL_MAX)
+    (limit / 2).min(INTERVAL_MAX)
 }
 
 #[derive(Clone)]
@@ -25,7 +25,7 @@ impl Stall {
     /// True once for each stall, when the silence reaches the limit.
     pub fn observe(&mut self, has_answered: bool, now: Instant) -> bool {
         // After a longer gap the observer has not run either: the whole process was stopped, which is no shard's fault.
-        let passed = now.duration_since(self.observed).min(2 * interval(self.limit));
+        let passed = now.duration_since(self.observed).min(interval(self.limit) * 3 / 2);
         let was_stalled = self.silence >= self.limit;
         self.observed = now;
         self.silence = if has_answered { Duration::ZERO } else { self.silence + passed };
@@ -47,21 +47,21 @@ mod tests {
 
     #[test]
     fn silences_shorter_than_the_limit_do_not_add_up() {
-        assert!(warnings((0..100).map(|look| (250 * look, look % 4 == 0))).is_empty());
+        assert!(warnings((0..100).map(|look| (500 * look, look % 2 == 0))).is_empty());
     }
 
     #[test]
     fn each_stall_is_reported_once() {
-        assert_eq!(warnings((0..100).map(|look| (250 * look, look == 0 || look == 40))), [1000, 11_000]);
+        assert_eq!(warnings((0..100).map(|look| (500 * look, look == 0 || look == 20))), [1000, 11_000]);
     }
 
     #[test]
     fn a_stop_of_the_whole_process_is_no_stall() {
-        assert!(warnings([(0, true), (60_000, false), (60_250, false), (60_500, true)]).is_empty());
+        assert!(warnings([(0, true), (60_000, false), (60_500, true)]).is_empty());
     }
 
     #[test]
     fn a_shard_that_stays_silent_after_such_a_stop_is_reported() {
-        assert_eq!(warnings([(0, true), (60_000, false), (60_250, false), (60_500, false)]), [60_500]);
+        assert_eq!(warnings([(0, true), (60_000, false), (60_500, false)]), [60_500]);
     }
 }

@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use firn_check::{Lookup, Reader};
-use firn_engine::{Engine, Holdings};
+use firn_engine::Engine;
 use firn_records::PartitionId;
 use hyper::StatusCode;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
+use crate::messages;
 use crate::reply::{Outcome, Refusal};
+use crate::topics::describe_partition;
 
 pub(crate) const STATUS: &str = "/api/v1/status";
 
@@ -40,18 +42,12 @@ pub(crate) struct Status {
     partitions: Vec<Partition>,
 }
 
-/// The offsets have the names that the topic routes give them.
 #[derive(Serialize)]
 struct Partition {
     topic: String,
-    partition: u32,
     shard: usize,
-    earliest: u64,
-    earliest_local: u64,
-    latest_tiered: Option<u64>,
-    latest: u64,
-    local_bytes: u64,
-    remote_bytes: u64,
+    #[serde(flatten)]
+    held: messages::Partition,
     /// Exact, even where the list is cut short.
     reader_count: usize,
     readers: Vec<ShownReader>,
@@ -96,17 +92,10 @@ pub(crate) async fn partitions(engine: Rc<Engine>, query: Query, find_positions:
     for (((topic, id), held), by_shard) in page.into_iter().zip(holdings).zip(readers) {
         // Its topic may have been deleted meanwhile.
         let (Some(held), Some(shard)) = (held, engine.owner(id)) else { continue };
-        let Holdings { bounds, local_bytes, remote, remote_bytes, .. } = held;
         partitions.push(Partition {
             topic,
-            partition: id.index,
             shard: shard.0,
-            earliest: bounds.start.0,
-            earliest_local: bounds.local.0,
-            latest_tiered: remote.and_then(|offsets| offsets.end.0.checked_sub(1)),
-            latest: bounds.end.0,
-            local_bytes,
-            remote_bytes,
+            held: describe_partition(id.index, held),
             reader_count: by_shard.iter().map(|(count, _)| *count).sum(),
             readers: furthest_behind(by_shard.into_iter().flat_map(|(_, readers)| readers).collect()),
         });

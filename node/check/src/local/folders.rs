@@ -10,16 +10,19 @@ use firn_tier::{Object, ObjectName};
 use super::files::{PAGES_FOLDER, is_ours};
 use super::finding;
 use super::journal::check_journals;
-use crate::{CheckError, Checker, Finding, IDENTITY_FILE, Kind, Part, Subject};
+use crate::identity::BEFORE_START;
+use crate::{CheckError, Checker, Finding, Kind, Part, Subject};
 
-const OURS: [&str; 7] = [IDENTITY_FILE, "identity.new", "lock", JOURNAL_FOLDER, TOPICS_FOLDER, "remote", "disk-cache"];
+/// What a start adds to a data directory.
+const AFTER_START: [&str; 3] = [JOURNAL_FOLDER, TOPICS_FOLDER, "disk-cache"];
 
 pub(crate) async fn check_local_folders(checker: &Checker<impl Subject>) -> Result<(), CheckError> {
     let Some((data_dir, _)) = &checker.data_dir else { return Ok(()) };
     let scope = &checker.scope;
     if scope.has_all_topics() {
         let entries = checker.disk.list(data_dir).await?;
-        let others = entries.iter().filter(|entry| !OURS.contains(&entry.name.as_str()));
+        let is_known = |name: &str| BEFORE_START.contains(&name) || AFTER_START.contains(&name);
+        let others = entries.iter().filter(|entry| !is_known(&entry.name));
         others.for_each(|entry| checker.foreign_file(&data_dir.join(&entry.name)));
         check_journals(checker, data_dir).await?;
     }

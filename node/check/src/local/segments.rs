@@ -74,8 +74,7 @@ impl<S: Subject> Audit<'_, S> {
             }
             let size_bytes = frames.read_bytes() - std::mem::replace(&mut paid_bytes, frames.read_bytes());
             if size_bytes > 0 {
-                self.checker.count(|tally| tally.read_bytes += size_bytes);
-                self.checker.pace.admit(size_bytes).await;
+                self.checker.pay(size_bytes).await;
             }
         }
         Ok(match lost {

@@ -81,7 +81,7 @@ impl<S: Subject> Audit<'_, S> {
         let (checker, name) = (self.checker, segment.name());
         let (store, keys) = (&*checker.store, checker.keys.as_ref());
         for (_, size_bytes) in &segment.objects()[1..] {
-            self.pay(*size_bytes).await;
+            self.checker.pay(*size_bytes).await;
         }
         let open = RemoteFrames::open(store, keys, remote, segment, window_bytes);
         let (frames, manifest) = join(open, segment.read_manifest(store, keys, remote)).await;
@@ -118,7 +118,7 @@ impl<S: Subject> Audit<'_, S> {
     ) -> Result<Option<Range<Offset>>, CheckError> {
         let (mut lost, mut paid_bytes) = (None::<Range<Offset>>, 0);
         while let Some(stretch) = frames.next().await? {
-            self.pay(frames.read_bytes() - std::mem::replace(&mut paid_bytes, frames.read_bytes())).await;
+            self.checker.pay(frames.read_bytes() - std::mem::replace(&mut paid_bytes, frames.read_bytes())).await;
             match (stretch, twin.as_mut()) {
                 (Stretch::Sound { offsets, frames }, Some(twin)) => twin.compare(self, offsets, &frames).await,
                 (Stretch::Sound { .. }, None) => {}
@@ -166,12 +166,6 @@ impl<S: Subject> Audit<'_, S> {
         let local = view.local.as_ref().filter(|_| self.checker.scope.has_tier(Tier::Local))?;
         let place = local.segments.binary_search_by_key(&segment.offsets().start, |it| it.summary.base_offset).ok()?;
         Some(&local.segments[place]).filter(|it| it.is_sealed && it.summary.end_offset == segment.offsets().end)
-    }
-
-    /// Counts one read, and waits until the next may be made.
-    pub(super) async fn pay(&self, size_bytes: u64) {
-        self.checker.count(|tally| tally.read_bytes += size_bytes);
-        self.checker.pace.admit(size_bytes).await;
     }
 }
 

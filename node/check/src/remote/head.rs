@@ -1,8 +1,8 @@
 //! Whether the bucket's head is the one that the node knows.
 
-use firn_tier::RemoteView;
+use firn_tier::{ObjectName, RemoteView};
 
-use super::{Audit, kind_of};
+use super::{Audit, Listing, kind_of};
 use crate::{CheckError, Finding, Kind, Part, Subject, Tier};
 
 impl<S: Subject> Audit<'_, S> {
@@ -10,8 +10,8 @@ impl<S: Subject> Audit<'_, S> {
     pub(super) async fn check_head(&self) -> Result<bool, CheckError> {
         let known = self.view.remote.as_ref();
         // Without a node the view is the bucket's head, and is lacking only if that is damaged.
-        if self.view.local.is_none() && known.is_some() {
-            return Ok(true);
+        if let (None, Some(known)) = (&self.view.local, known) {
+            return if known.has_head() { Ok(true) } else { self.check_absent_head(&known.folder).await };
         }
         let folder = self.view.id.folder(&self.view.topic.name);
         self.checker.pace.admit(0).await;
@@ -36,11 +36,42 @@ impl<S: Subject> Audit<'_, S> {
         Ok(false)
     }
 
+    /// No second attempt begins before the first has left a head, so the objects of two show that it has been lost,
+    /// however young they are.
+    async fn check_absent_head(&self, folder: &str) -> Result<bool, CheckError> {
+        let Some(key) = self.key_of_second_attempt(folder).await? else { return Ok(true) };
+        if self.fresh().await?.is_none_or(|later| later.has_head()) {
+            return Ok(true);
+        }
+        // A topic that has been deleted meanwhile loses its head too.
+        if self.fresh().await?.is_some() {
+            self.checker.found(self.lost_head(folder, &key));
+        }
+        Ok(false)
+    }
+
+    async fn key_of_second_attempt(&self, folder: &str) -> Result<Option<String>, CheckError> {
+        let (mut listing, mut first) = (Listing::new(self.checker, format!("{folder}/")), None);
+        while let Some(entry) = listing.next().await? {
+            if let Some((name, _)) = entry.key.get(folder.len() + 1..).and_then(ObjectName::parse)
+                && !first.get_or_insert(name).shares_attempt_with(name)
+            {
+                return Ok(Some(entry.key));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn lost_head(&self, folder: &str, witness_key: &str) -> Finding {
+        let detail = format!("it is not there, and objects such as {witness_key:?} are");
+        self.finding(Kind::Missing, Part::Head, RemoteView::head_key(folder), detail)
+    }
+
     /// Blames whichever of the two is behind.
     fn disagreement(&self, known: &RemoteView, found: &RemoteView) -> Finding {
         let key = RemoteView::head_key(&known.folder);
         let Some(writer) = found.writer() else {
-            let detail = format!("the node has made {} commits to it, and it is not there", known.sequence());
+            let detail = format!("the node knows commit {} of it, and it is not there", known.sequence());
             return Finding { offsets: known.offsets(), ..self.finding(Kind::Missing, Part::Head, key, detail) };
         };
         let is_own = self.checker.data_dir.as_ref().is_some_and(|(_, claim)| *claim == writer);

@@ -5,7 +5,7 @@ use firn_store::Entry;
 
 use crate::{CheckError, Checker};
 
-pub(super) struct Listing<'a, S> {
+pub(crate) struct Listing<'a, S> {
     checker: &'a Checker<S>,
     prefix: String,
     entries: std::vec::IntoIter<Entry>,

@@ -17,6 +17,7 @@ use firn_records::Offset;
 use firn_tier::{Flaw, Object, RemoteView};
 
 pub(crate) use self::bucket::check_bucket;
+pub(crate) use self::listing::Listing;
 pub(crate) use self::page_copies::check_page_copies;
 use crate::{CheckError, Checker, Finding, Kind, Part, Subject, Tier, View};
 

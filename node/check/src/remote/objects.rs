@@ -12,7 +12,7 @@ use firn_tier::{Copies, Object, ObjectName, RemoteView};
 use super::comparison::{Comparison, Suspect};
 use super::tour::Tour;
 use super::{ALL_OFFSETS, Audit, part_of};
-use crate::{CheckError, Finding, Kind, Part, Subject};
+use crate::{CheckError, Finding, Kind, Subject};
 
 const SUSPECTS_AT_ONCE: usize = 8192;
 
@@ -71,8 +71,7 @@ impl<S: Subject> Audit<'_, S> {
             let key = name.key(&later.folder, object);
             if kind == Kind::Orphan && !later.has_head() && self.may_be_only_copy(name.base_offset()) {
                 *is_head_sound = false;
-                let detail = format!("it is not there, and objects such as {key:?} are");
-                findings.push(self.finding(Kind::Missing, Part::Head, RemoteView::head_key(&later.folder), detail));
+                findings.push(self.lost_head(&later.folder, &key));
                 continue;
             }
             // An orphan stands for all the objects of its name.

@@ -58,7 +58,7 @@ impl Twin {
             Ok(Some(Stretch::Sound { offsets, frames })) => {
                 self.reached = offsets.end;
                 self.marks.extend(frames.iter().map(mark).filter(|(base, ..)| *base >= from));
-                return audit.pay(frames.iter().map(|frame| frame.size_bytes() as u64).sum()).await;
+                return audit.checker.pay(frames.iter().map(|frame| frame.size_bytes() as u64).sum()).await;
             }
             Ok(Some(Stretch::Lost { offsets, .. })) => offsets,
             Ok(None) | Err(_) => self.reached..Offset(u64::MAX),

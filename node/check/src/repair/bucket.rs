@@ -34,8 +34,8 @@ impl<S: Subject> Mending<'_, S> {
         let (view, checker) = (self.view(step).await?, self.checker);
         self.consent.allows(false)?;
         let folder = view.id.folder(&view.topic.name);
-        let head = rebuild_head_from_manifests(&*checker.store, checker.keys.as_ref(), claim, view.id, &folder).await?;
-        step.notes.push(match head.offsets {
+        let held = rebuild_head_from_manifests(&*checker.store, checker.keys.as_ref(), claim, view.id, &folder).await?;
+        step.notes.push(match held {
             Some(offsets) => format!("the manifests give offsets {} to {}", offsets.start, offsets.end.0 - 1),
             None => "no manifest describes a whole segment".into(),
         });

@@ -9,6 +9,7 @@ use firn_tier::{Object, Place, RemoteView};
 use super::mending::log_start;
 use super::{Attempt, Mending, Outcome, Step};
 use crate::Subject;
+use crate::remote::Listing;
 
 impl<S: Subject> Mending<'_, S> {
     /// A gap at the log's start moves that. One between the tiers becomes a remote segment without records.
@@ -47,23 +48,18 @@ impl<S: Subject> Mending<'_, S> {
 
     /// An old head that was put back has forgotten segments that are still there.
     async fn require_no_objects(&self, remote: &RemoteView, gap: &Range<Offset>) -> Attempt {
-        let (prefix, mut from) = (format!("{}/", remote.folder), None);
-        loop {
-            let page = self.checker.store.list(&prefix, from.as_deref()).await?;
-            let is_within = |key: &&String| {
-                matches!(Place::of(key), Some(Place::Partition { object: Some((name, Object::Data)), .. })
-                    if gap.contains(&name.base_offset()))
-            };
-            if let Some(key) = page.entries.iter().map(|entry| &entry.key).find(is_within) {
+        let mut listing = Listing::new(self.checker, format!("{}/", remote.folder));
+        while let Some(entry) = listing.next().await? {
+            let key = &entry.key;
+            if let Some(Place::Partition { object: Some((name, Object::Data)), .. }) = Place::of(key)
+                && gap.contains(&name.base_offset())
+            {
                 return Err(Outcome::Refused(format!(
                     "{key:?} may have these records: stop the node, move the partition's head and remote.state away, \
                      and repair, which takes in every segment that is described; or else delete that object"
                 )));
             }
-            from = page.next;
-            if from.is_none() {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 }

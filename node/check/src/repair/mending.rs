@@ -45,9 +45,11 @@ impl<'a, S: Subject> Mending<'a, S> {
     /// From a running node's memory.
     async fn write_state(&self, step: &Step) -> Attempt {
         match self.require_sound_head(&self.view(step).await?).await {
-            Err(Outcome::Waits(_)) => {
-                Err(Outcome::Waits("the bucket's head is not the one that the node knows: if that lasts, stop the node and repair with --data-dir".into()))
-            }
+            Err(Outcome::Waits(_)) => Err(Outcome::Waits(
+                "the bucket's head is not the one that the node knows: if that lasts, stop the node and repair with \
+                 --data-dir"
+                    .into(),
+            )),
             outcome => outcome.map(drop),
         }?;
         Ok(self.permitted_logs(false)?.remote.rewrite_state().await?)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use firn_catalog::{CATALOG_OBJECT, Catalog, decode_table, has_partition};
+use firn_catalog::{CATALOG_OBJECT, decode_table, has_partition};
 use firn_io::{Disk, DiskError};
 use firn_log::owner_of;
 use firn_records::{Offset, PartitionId, TopicId};
@@ -93,9 +93,10 @@ impl<S: Subject> Mending<'_, S> {
             let page = self.checker.store.list(&prefix, from.as_deref()).await?;
             // Taken after the listing, so that it knows whatever a new topic or partition has written.
             let catalog = self.checker.subject.catalog().await?;
+            let is_unknown = |id: PartitionId| catalog.topic_of(id).is_none();
             let orphans = page.entries.into_iter().filter(|entry| {
                 self.checker.scope.is_past_grace(entry.modified_ms)
-                    && matches!(Place::of(&entry.key), Some(Place::Partition { id, .. }) if !is_known(&catalog, id))
+                    && matches!(Place::of(&entry.key), Some(Place::Partition { id, .. }) if is_unknown(id))
             });
             self.checker.store.delete(&Vec::from_iter(orphans.map(|entry| entry.key))).await?;
             from = page.next;
@@ -110,7 +111,7 @@ impl<S: Subject> Mending<'_, S> {
         let (disk, path) = (&self.checker.disk, Path::new(&finding.place));
         let catalog = self.checker.subject.catalog().await?;
         let folders = match finding.partition {
-            Some(id) if is_known(&catalog, id) => return Err(Outcome::Needless),
+            Some(id) if catalog.topic_of(id).is_some() => return Err(Outcome::Needless),
             Some(id) => vec![(id.index, path.to_owned())],
             None => partition_folders(self.checker, path).await?,
         };
@@ -140,10 +141,6 @@ impl<S: Subject> Mending<'_, S> {
         disk.remove(path).await?;
         Ok(disk.sync_directory(path.parent().unwrap_or(path)).await?)
     }
-}
-
-fn is_known(catalog: &Catalog, id: PartitionId) -> bool {
-    catalog.topic_by_id(id.topic).is_some_and(|topic| id.index < topic.partitions)
 }
 
 async fn remove_if_empty(disk: &Disk, directory: &Path) -> Result<(), DiskError> {

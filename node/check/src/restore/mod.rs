@@ -89,9 +89,7 @@ impl Restore<'_> {
         self.try_run().await.map_err(|error| match error {
             RestoreError::Tier(TierError::Damaged(fault)) | RestoreError::Damaged(fault) => {
                 let remote = self.remote;
-                RestoreError::Damaged(format!(
-                    "{fault}; `firn check --remote {remote} --repair` shows what can be mended"
-                ))
+                RestoreError::Damaged(format!("{fault}; without a node, run `firn check --remote {remote} --repair`"))
             }
             error => error,
         })

@@ -5,10 +5,8 @@ use firn_records::Epoch;
 use firn_tier::{Claim, Owner, PrefixError, claim_any_prefix, claim_prefix, read_owner, take_over_prefix};
 
 use super::{Restore, RestoreError};
-use crate::{IDENTITY_FILE, Identity, RestoreStage};
-
-/// What a directory may have and still count as empty. The bucket itself may be in `remote`.
-const HARMLESS: [&str; 5] = [IDENTITY_FILE, "identity.new", "lock", "lost+found", "remote"];
+use crate::identity::BEFORE_START;
+use crate::{Identity, RestoreStage};
 
 impl Restore<'_> {
     /// The identity that an earlier run has stored, or else a new one, and the prefix's owner. It writes nothing.
@@ -49,7 +47,9 @@ impl Restore<'_> {
             _ => {
                 let entries = self.disk.list(self.data_dir).await?;
                 let mut names = entries.iter().map(|entry| entry.name.as_str());
-                let Some(name) = names.find(|name| !HARMLESS.contains(name)) else { return Ok(None) };
+                let Some(name) = names.find(|name| *name != "lost+found" && !BEFORE_START.contains(name)) else {
+                    return Ok(None);
+                };
                 format!("is not empty, as it has {name:?}")
             }
         };

@@ -82,6 +82,7 @@ fn what_is_unknown_is_an_orphan_once_it_is_old_and_what_is_not_firns_is_only_lis
         for path in &foreign {
             plant(&disk, path).await;
         }
+        plant(&disk, "/data/disk.toml").await;
         let patient = || Scope { grace: Duration::from_secs(60), ..scope(false) };
         assert_finds(&check(&disk, &node, patient()).await, &[]);
 

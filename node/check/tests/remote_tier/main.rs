@@ -121,6 +121,23 @@ fn a_lost_page_head_or_catalog_makes_no_orphans_of_what_lies_below_it() {
 }
 
 #[test]
+fn young_objects_of_two_offloads_show_a_lost_head_and_those_of_one_do_not() {
+    with_node(3, async |node| {
+        let (head, scope) = (format!("{FOLDER}/head"), Scope { grace: Duration::from_secs(3600), ..shallow() });
+        node.store.set_time_ms(wall_ms());
+        node.add_segments(2, 1, b"value").await;
+        let first_head = node.store.peek(&head).unwrap();
+        node.store.remove(&head);
+        assert_finds(&node.check_bucket_alone(scope.clone()).await, &[]);
+
+        node.store.insert(&head, first_head);
+        node.add_segments(1, 1, b"value").await;
+        node.store.remove(&head);
+        assert_finds(&node.check_bucket_alone(scope).await, &[(Missing, Part::Head, &head)]);
+    });
+}
+
+#[test]
 fn a_local_copy_of_a_page_may_be_absent_but_not_damaged_or_unknown() {
     with_node(4, async |node| {
         node.add_segments(45, 1, b"value").await;

@@ -58,11 +58,12 @@ impl CheckMetrics {
 
 fn log(run: &CheckRun, outcome: &Outcome) {
     let (depth, partitions) = (DEPTHS[usize::from(run.scope.is_deep)], run.tally.partitions);
-    let check = format!("a {depth} check of {partitions} partitions in {:.1?}", run.elapsed);
+    let extent = format!("partitions: {partitions}, time: {:.1?}", run.elapsed);
     match outcome {
-        Ok(report) if report.is_clean() => tracing::info!("{check} found nothing wrong"),
+        Ok(report) if report.is_clean() => tracing::info!("a {depth} check found nothing wrong ({extent})"),
         Ok(report) => tracing::warn!(
-            "{check} has {} findings, and left {} things unchecked: `firn check --admin URL --last` shows them",
+            "a {depth} check is not clean (findings: {}, unchecked: {}, {extent}): `firn check --admin URL --last` \
+             shows why",
             report.counts().values().sum::<u64>(),
             report.unchecked_count()
         ),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use firn_check::{CheckError, Checker, FindReaders, Pace, Report, Scope, Tally};
-use firn_io::{Class, Disk, Moment, Permits, Reply, Signal, Stopped, now, spawn_in, wall_ms, yield_if_needed};
+use firn_io::{Class, Disk, Moment, Permits, Reply, Signal, Stopped, now, spawn_in, wall_ms};
 use futures_lite::future::or;
 
 pub(crate) use self::live::{Distrust, Live};
@@ -118,18 +118,13 @@ impl Engine {
 
     /// Fills in who has yet to read each finding's offsets, as things stand now.
     pub async fn name_readers(&self, report: &mut Report, find: FindReaders) -> Result<(), Stopped> {
-        let stakes: Arc<[_]> = report.findings.iter().map(|finding| finding.stake()).collect();
-        let ask = async move |engine: Rc<Engine>| {
-            let lookup = |table, prefix: &[u8]| engine.log.records_under(table, prefix);
-            let mut readers = Vec::new();
-            for stake in stakes.iter() {
-                readers.push(stake.as_ref().map(|(id, offsets)| find(&lookup, *id, offsets)).unwrap_or_default());
-                yield_if_needed().await;
-            }
-            readers
-        };
-        for readers in self.ask_every_shard(ask).await? {
-            report.findings.iter_mut().zip(readers).for_each(|(finding, readers)| finding.add_readers(readers));
+        let stakes = Vec::from_iter(report.findings.iter().map(|finding| finding.stake()));
+        let found = self.search_tables(stakes, move |lookup, stake| match stake {
+            Some((id, offsets)) => find(lookup, id, &offsets),
+            None => Vec::new(),
+        });
+        for (finding, by_shard) in report.findings.iter_mut().zip(found.await?) {
+            finding.add_readers(by_shard.concat());
         }
         Ok(())
     }

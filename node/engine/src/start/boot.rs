@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use firn_catalog::{Catalog, TABLE};
 use firn_io::{Class, Disk, Permits, spawn_in};
-use firn_log::{FullShards, Log, LogOptions, Recovered, Roster, replay};
-use firn_tier::{Tier, remove_disk_caches};
+use firn_log::{FullShards, Log, LogOptions, Partition, Recovered, Roster, replay};
+use firn_tier::{RemoteLog, Tier, remove_disk_caches};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Identity, Options, StartError, identity};
 use crate::attached;
-use crate::bucket::Probe;
 use crate::check::Checks;
 use crate::engine::Engine;
 use crate::handle::{Handle, Resident};
@@ -21,6 +20,7 @@ use crate::hosted::Hosted;
 use crate::look_up::SEARCHES;
 use crate::metrics::EngineMetrics;
 use crate::placement;
+use crate::prefix::Probe;
 use crate::topics::CatalogWriter;
 
 const CONCURRENT_OPENS: usize = 16;
@@ -194,15 +194,8 @@ async fn open_shard(
             (0, 0) => tier.create(id, folder, directory),
             _ => tier.open(id, folder, directory).await?,
         };
-        let bounds = local.bounds();
-        let has_gap = bounds.start < bounds.local && remote.offsets().is_none_or(|offsets| offsets.end < bounds.local);
-        if has_gap && purpose == Purpose::Serve {
-            let what = local.directory().join("remote.state").display().to_string();
-            let reason = format!(
-                "it is missing or out of date, and offsets before {} are only in the bucket: run `firn check --repair`",
-                bounds.local
-            );
-            return Err(StartError::Unreadable { what, reason });
+        if purpose == Purpose::Serve {
+            require_no_gap(&local, &remote)?;
         }
         Ok::<_, StartError>((id, Hosted::new(topic.clone(), local, remote)))
     });
@@ -230,7 +223,8 @@ async fn open_shard(
         tier,
         hosted: RefCell::new(hosted),
         offloads: Permits::new(settings.engine.concurrent_offloads),
-        searches: Permits::new(SEARCHES),
+        time_searches: Permits::new(SEARCHES),
+        table_searches: Permits::new(1),
         schema_checks: Permits::new(1),
         owns_prefix: Cell::new(false),
         probe: Probe::new(),
@@ -242,6 +236,20 @@ async fn open_shard(
     Ok((journal, uses_bucket))
 }
 
+/// The remote tier must reach as far as local copies have been evicted.
+fn require_no_gap(local: &Partition, remote: &RemoteLog) -> Result<(), StartError> {
+    let bounds = local.bounds();
+    if bounds.start < bounds.local && remote.offsets().is_none_or(|offsets| offsets.end < bounds.local) {
+        let what = local.directory().join("remote.state").display().to_string();
+        let reason = format!(
+            "it is missing or out of date, and offsets before {} are only in the bucket: run `firn check --repair`",
+            bounds.local
+        );
+        return Err(StartError::Unreadable { what, reason });
+    }
+    Ok(())
+}
+
 fn start_tasks(engine: &Rc<Engine>, options: &Arc<Options>) {
     engine.resume_attached();
     engine.start_upkeep();
@@ -250,7 +258,7 @@ fn start_tasks(engine: &Rc<Engine>, options: &Arc<Options>) {
         engine.start_catalog_uploads();
         let (engine, options) = (engine.clone(), options.clone());
         spawn_in(Class::Background, async move {
-            let source = engine.watch_prefix(&*options.store).await;
+            let source = engine.watch_prefix().await;
             let _ = engine.on_every_shard(async |engine| engine.owns_prefix.set(false)).await;
             (options.on_prefix_lost)(StartError::Prefix { remote: options.remote.clone(), source });
         });

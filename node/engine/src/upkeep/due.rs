@@ -19,7 +19,7 @@ pub(crate) struct OffloadMemory {
     /// Of the last attempt to offload.
     pub failure: RefCell<Option<String>>,
     /// Where the bucket has ended and since when, as far back as there are local copies.
-    uploads: RefCell<VecDeque<(Offset, i64)>>,
+    remote_ends: RefCell<VecDeque<(Offset, i64)>>,
 }
 
 /// The last offload by hand, and the end of its last segment.
@@ -58,8 +58,7 @@ impl Hosted {
         let mut surplus_bytes = match policy.threshold_bytes {
             Some(0) => return Some(sealed_offset),
             Some(kept_bytes) if self.local.local_bytes() > kept_bytes => {
-                let sum = |segments: &mut dyn Iterator<Item = &Summary>| segments.map(|it| it.size_bytes).sum::<u64>();
-                self.local.with_segments(from, sum).saturating_sub(kept_bytes)
+                self.segment_bytes(from, None).saturating_sub(kept_bytes)
             }
             _ => 0,
         };
@@ -86,31 +85,31 @@ impl Hosted {
     }
 
     /// Takes note of how far the bucket reaches. It looks, as a commit can also be adopted long after its attempt.
-    pub(crate) fn note_uploads(&self, now_ms: i64) {
+    pub(crate) fn note_offloads(&self, now_ms: i64) {
         if let Some(Order::Pending(end)) = self.offload.order.get()
             && end <= self.offloaded_end()
         {
             self.offload.order.set(Some(Order::Done(end)));
         }
         let (local, remote_end) = (self.local.bounds().local, self.remote_end());
-        let mut uploads = self.offload.uploads.borrow_mut();
-        while uploads.front().is_some_and(|&(end, _)| end <= local) {
-            uploads.pop_front();
+        let mut remote_ends = self.offload.remote_ends.borrow_mut();
+        while remote_ends.front().is_some_and(|&(end, _)| end <= local) {
+            remote_ends.pop_front();
         }
         // The bucket has been emptied.
-        while uploads.back().is_some_and(|&(end, _)| end > remote_end) {
-            uploads.pop_back();
+        while remote_ends.back().is_some_and(|&(end, _)| end > remote_end) {
+            remote_ends.pop_back();
         }
-        if remote_end > uploads.back().map_or(local, |&(end, _)| end) {
-            uploads.push_back((remote_end, now_ms));
+        if remote_end > remote_ends.back().map_or(local, |&(end, _)| end) {
+            remote_ends.push_back((remote_end, now_ms));
         }
     }
 
-    /// How far the local copies have outlived their uploads by the deletion lag.
+    /// How far the local copies have outlived their offloads by the deletion lag.
     pub(super) fn outlived_end(&self, now_ms: i64) -> Option<Offset> {
         let lag_ms = self.topic.borrow().settings.offload_policy().deletion_lag_ms?;
-        let uploads = self.offload.uploads.borrow();
-        uploads.iter().take_while(|&&(_, time_ms)| age_ms(time_ms, now_ms) >= lag_ms).last().map(|&(end, _)| end)
+        let remote_ends = self.offload.remote_ends.borrow();
+        remote_ends.iter().take_while(|&&(_, time_ms)| age_ms(time_ms, now_ms) >= lag_ms).last().map(|&(end, _)| end)
     }
 }
 

@@ -94,7 +94,7 @@ impl Engine {
         if first_append_ms.is_some_and(|ms| now_ms.saturating_sub(ms) >= segment_ms || hosted.has_filled_segment()) {
             self.log.roll(&hosted.local);
         }
-        hosted.note_uploads(now_ms);
+        hosted.note_offloads(now_ms);
         self.trim_if_due(hosted, now_ms);
         self.offload_if_due(hosted, now_ms);
     }

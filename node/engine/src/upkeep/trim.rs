@@ -13,9 +13,7 @@ use crate::hosted::Hosted;
 /// What is beyond the total retention. A segment that is in both tiers counts once.
 fn surplus(hosted: &Hosted, now_ms: i64) -> Surplus {
     Surplus::of(hosted.topic.borrow().settings.retention(), now_ms, || {
-        let local_only =
-            |segments: &mut dyn Iterator<Item = &firn_log::Summary>| segments.map(|it| it.size_bytes).sum::<u64>();
-        hosted.remote.size_bytes() + hosted.local.with_segments(hosted.remote_end(), local_only)
+        hosted.remote.size_bytes() + hosted.segment_bytes(hosted.remote_end(), None)
     })
 }
 
@@ -104,9 +102,7 @@ impl Engine {
     pub(super) async fn evict_early(&self, hosted: &Hosted, end: Offset) {
         let is_free = !hosted.is_trimming.get() && !hosted.is_deleted.get() && !self.is_closed.get();
         let Some(end) = self.evictable_end(hosted).filter(|_| is_free).map(|limit| limit.min(end)) else { return };
-        self.metrics.early_eviction_bytes.add(hosted.local.with_segments(Offset(0), |segments| {
-            segments.take_while(|it| it.end_offset <= end).map(|it| it.size_bytes).sum()
-        }));
+        self.metrics.early_eviction_bytes.add(hosted.segment_bytes(Offset(0), Some(end)));
         hosted.is_trimming.set(true);
         if let Err(error) = self.log.trim(&hosted.local, hosted.local.bounds().start, end).await {
             hosted.complain(error);

@@ -6,7 +6,6 @@ use firn_catalog::{Alteration, Change};
 use firn_engine::{OrderError, Query};
 use firn_io::sleep;
 use firn_records::{Offset, PartitionId};
-use firn_store::{ErrorKind, Operation, Verdict};
 
 use crate::rig::{EVICTING, Machine, Rig};
 
@@ -60,13 +59,7 @@ fn nothing_is_evicted_while_the_emptying_of_the_bucket_is_in_doubt() {
     let machine = Machine::new(3);
     machine.run(1, async |rig| {
         let partition = fill(&rig).await;
-        machine.store.set_hook(|call| async move {
-            match call.operation {
-                Operation::Put if call.key.ends_with("head") => Verdict::LoseReply,
-                Operation::Get if call.key.ends_with("head") => Verdict::Fail(ErrorKind::Unavailable),
-                _ => Verdict::Proceed,
-            }
-        });
+        machine.leave_heads_in_doubt();
         rig.alter(partition, &OFF).await;
         rig.settled(partition).await;
         rig.alter(partition, &EVICTING).await;

@@ -10,8 +10,7 @@ use firn_settings::{Millis, Size};
 use firn_store::Verdict;
 use futures_util::future::join;
 
-use crate::outages::pass;
-use crate::rig::{EVICTING, Machine, Rig, SEGMENT_BYTES};
+use crate::rig::{EVICTING, Machine, Rig, SEGMENT_BYTES, pass_seconds};
 
 const MISSING: &str = r#"firn_check_findings{depth="shallow",kind="missing",tier="remote"}"#;
 const DAMAGED: &str = r#"firn_check_findings{depth="deep",kind="damaged",tier="remote"}"#;
@@ -49,20 +48,20 @@ fn the_node_checks_itself_after_ten_minutes_and_then_at_each_interval_and_an_out
         let key = segment_key(&machine, 10);
         let body = machine.store.peek(&key).unwrap();
         machine.store.remove(&key);
-        pass(550).await;
+        pass_seconds(550).await;
         assert_eq!([MISSING, COMPLETED].map(|name| rig.metric(name)), [0, 0]);
-        pass(60).await;
+        pass_seconds(60).await;
         let completed = rig.metric(COMPLETED);
         assert!(rig.metric(MISSING) == 1 && completed > 0);
 
         machine.set_outage(true);
-        pass(900).await;
+        pass_seconds(900).await;
         assert_eq!([MISSING, UNCHECKED, COMPLETED].map(|name| rig.metric(name)), [1, 1, completed]);
         machine.set_outage(false);
         machine.store.insert(&key, body);
         let narrowed = Scope { topic: Some("first".into()), ..Scope::default() };
         assert!(rig.engine.check(narrowed).await.unwrap().is_clean() && rig.metric(MISSING) == 1);
-        pass(900).await;
+        pass_seconds(900).await;
         assert_eq!([MISSING, UNCHECKED].map(|name| rig.metric(name)), [0, 0]);
         assert!(rig.metric(COMPLETED) >= completed + 1800 && last_number(&rig).await == Some(4));
     });
@@ -73,7 +72,7 @@ fn the_schedule_can_be_turned_off() {
     let mut machine = Machine::new(2);
     machine.check.interval = Millis(-1);
     machine.run(1, async |rig| {
-        pass(1000).await;
+        pass_seconds(1000).await;
         assert_eq!(last_number(&rig).await, None);
     });
 }
@@ -88,14 +87,14 @@ fn a_scheduled_check_keeps_to_its_rate_on_borrowed_memory_and_gives_way_to_one_t
         machine.store.damage(&segment_key(&machine, 30), |bytes| bytes[10_000] ^= 1);
         let cache_bytes = || rig.metric("firn_chunk_cache_capacity_bytes");
         let whole_bytes = cache_bytes();
-        pass(100).await;
+        pass_seconds(100).await;
         assert!(rig.engine.check_run(Some(1)).await.unwrap().unwrap().outcome.is_none() && cache_bytes() < whole_bytes);
 
         let asked = now();
         assert!(rig.engine.check(Scope::default()).await.unwrap().is_clean());
         assert!(asked.elapsed() < Duration::from_secs(1) && rig.engine.check_run(Some(1)).await.unwrap().is_none());
         while last_number(&rig).await != Some(3) {
-            pass(1).await;
+            pass_seconds(1).await;
         }
         // A segment takes ten seconds. There are eight copies, and the local ones are read again for the comparison.
         assert!((80..160).contains(&asked.elapsed().as_secs()), "{:?}", asked.elapsed());
@@ -158,7 +157,7 @@ fn offload_eviction_and_expiry_in_flight_raise_no_alarm() {
             let load = async {
                 for first in (0..300).step_by(5) {
                     rig.append(partition, first..first + 5).await;
-                    pass(1).await;
+                    pass_seconds(1).await;
                 }
                 is_over.set(true);
             };

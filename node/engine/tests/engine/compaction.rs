@@ -4,8 +4,8 @@ use firn_engine::Query;
 use firn_io::wall_ms;
 use firn_records::{Batch, BatchBuilder, Codec, Offset};
 
-use crate::keyed::{last_of_each, pass_seconds};
-use crate::rig::{EVICTING, Machine};
+use crate::keyed::last_of_each;
+use crate::rig::{EVICTING, Machine, pass_seconds};
 
 pub const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
 /// Everything is sealed and compacted within a few seconds.

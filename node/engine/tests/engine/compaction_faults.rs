@@ -11,8 +11,8 @@ use firn_records::{Batch, BatchBuilder, Codec, PartitionId};
 use futures_lite::future::zip;
 
 use crate::compaction::{COMPACT, EAGER};
-use crate::keyed::{Keyed, last_of_each, pass_seconds};
-use crate::rig::{EVICTING, Machine, Rig};
+use crate::keyed::{Keyed, last_of_each};
+use crate::rig::{EVICTING, Machine, Rig, pass_seconds};
 
 /// What is found was written, in that order; no key has lost its last value, and none has an older one back.
 fn assert_sound(found: &[Keyed], written: &[Keyed]) {

@@ -3,11 +3,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use firn_engine::{Drain, Query, Skipped, Table};
 use firn_io::{now, sleep};
-use firn_store::{ErrorKind, Operation, Verdict};
 
 use crate::changes::OFF;
-use crate::outages::pass;
-use crate::rig::{Machine, Rig};
+use crate::rig::{Machine, Rig, pass_seconds};
 
 const HELD_BACK: [(&str, &str); 2] = [("offload.threshold.bytes", "1GiB"), ("offload.max.lag.ms", "-1")];
 
@@ -35,7 +33,7 @@ fn a_drain_takes_every_tiered_record_and_all_metadata_at_once_and_names_what_it_
         for (partition, count) in [(tiered[0], 25), (tiered[1], 3), (local[0], 4), (local[1], 5), (paused, 17)] {
             rig.append(partition, 0..count).await;
         }
-        pass(20).await;
+        pass_seconds(20).await;
         rig.alter(paused, &[("remote.log.copy.disable", "true")]).await;
         let (handle, table, cursor_of) = (rig.engine.handle(), Table(1), tiered[1]);
         handle.send(handle.table_owner(table), move |engine| {
@@ -78,10 +76,10 @@ fn a_drain_waits_out_an_outage_and_says_why() {
     machine.run(2, async |rig| {
         let partition = rig.create("orders", 2, &HELD_BACK).await[1];
         rig.append(partition, 0..15).await;
-        pass(20).await;
+        pass_seconds(20).await;
         machine.set_outage(true);
         rig.engine.begin_drain().await.unwrap();
-        pass(60).await;
+        pass_seconds(60).await;
         let drain = rig.engine.drain().await.unwrap().unwrap();
         assert_eq!((drain.pending_partitions, drain.pending_metadata), (1, 1));
         assert!(drain.pending_bytes > 30_000 && drain.failure.unwrap().contains("check the bucket"));
@@ -99,21 +97,15 @@ fn a_drain_does_not_count_on_a_bucket_that_is_being_emptied() {
         rig.append(partition, 0..15).await;
         rig.engine.begin_drain().await.unwrap();
         rig.drained().await;
-        machine.store.set_hook(|call| async move {
-            match call.operation {
-                Operation::Put if call.key.ends_with("head") => Verdict::LoseReply,
-                Operation::Get if call.key.ends_with("head") => Verdict::Fail(ErrorKind::Unavailable),
-                _ => Verdict::Proceed,
-            }
-        });
+        machine.leave_heads_in_doubt();
         rig.alter(partition, &OFF).await;
-        pass(20).await;
+        pass_seconds(20).await;
         rig.engine.begin_drain().await.unwrap();
         assert_eq!(rig.drained().await.skipped["orders"].local_only_records, 15);
 
         rig.alter(partition, &on).await;
         rig.engine.begin_drain().await.unwrap();
-        pass(20).await;
+        pass_seconds(20).await;
         // The node still takes every record to be in the bucket, whose head names none.
         assert_eq!(rig.offset(partition, Query::LastOffloaded).await, Some(14));
         let drain = rig.engine.drain().await.unwrap().unwrap();

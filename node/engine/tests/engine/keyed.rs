@@ -1,10 +1,9 @@
 //! Writes and reads records with keys, and knows what compaction must leave of them.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use firn_engine::{Append, Query, Read, ReadLimits};
-use firn_io::{now, sleep, wall_ms};
+use firn_io::{now, wall_ms};
 use firn_records::{Batch, BatchBuilder, Codec, Offset, PartitionId};
 
 use crate::rig::{RECORD_BYTES, Rig};
@@ -28,10 +27,6 @@ fn value(offset: u64, size_bytes: usize) -> Vec<u8> {
     let mut value = vec![0; size_bytes];
     fastrand::Rng::with_seed(offset).fill(&mut value);
     value
-}
-
-pub async fn pass_seconds(seconds: u64) {
-    sleep(Duration::from_secs(seconds)).await;
 }
 
 impl Rig {

@@ -18,4 +18,5 @@ mod rig;
 mod salvage;
 mod schemas;
 mod start;
+mod table_search;
 mod tiering;

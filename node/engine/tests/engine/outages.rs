@@ -9,13 +9,9 @@ use firn_records::{Offset, PartitionId};
 use firn_store::{ErrorKind, Operation, Verdict};
 use futures_util::future::{join, join_all};
 
-use crate::rig::{EVICTING, Machine, RECORD_BYTES, Rig};
+use crate::rig::{EVICTING, Machine, RECORD_BYTES, Rig, pass_seconds};
 
-const PENDING: &str = "firn_offload_pending_seconds";
-
-pub async fn pass(seconds: u64) {
-    sleep(Duration::from_secs(seconds)).await;
-}
+const PENDING: &str = "firn_offload_pending_age_seconds";
 
 impl Machine {
     /// Asserts that the partition's folder has its head, the objects of the head's segments, and nothing else.
@@ -42,25 +38,25 @@ fn the_oldest_record_that_the_bucket_lacks_ages_through_an_outage_and_a_restart(
     let partition = machine.run(2, async |rig| {
         let (local, partition) = (rig.create("local", 1, &[]).await[0], rig.create("orders", 1, &EVICTING).await[0]);
         rig.append(local, 0..15).await;
-        pass(100).await;
+        pass_seconds(100).await;
         assert_eq!(rig.metric(PENDING), 0);
         rig.append(partition, 0..15).await;
-        pass(100).await;
+        pass_seconds(100).await;
         assert!((98..=101).contains(&rig.metric(PENDING)) && rig.metric("firn_offload_lag_segments") == 0);
         machine.set_outage(true);
         rig.append(partition, 15..25).await;
-        pass(100).await;
+        pass_seconds(100).await;
         assert!((198..=201).contains(&rig.metric(PENDING)));
         partition
     });
     machine.simulation.faults().lose_power();
     machine.run(1, async |rig| {
-        pass(100).await;
+        pass_seconds(100).await;
         assert!((298..=305).contains(&rig.metric(PENDING)) && rig.metric("firn_offload_lag_segments") == 1);
         machine.set_outage(false);
         assert_eq!(rig.settled(partition).await, (0, 20, Some(19)));
         assert!((218..=225).contains(&rig.metric(PENDING)));
-        pass(3400).await;
+        pass_seconds(3400).await;
         assert_eq!((rig.metric(PENDING), rig.settled(partition).await), (0, (0, 20, Some(24))));
     });
 }
@@ -80,11 +76,11 @@ fn ten_minutes_of_outage_under_load_and_expiry_lose_nothing_and_leave_no_orphan(
                 for offset in 0..305 {
                     rig.append(partition, offset..offset + 1).await;
                     assert_eq!(rig.read(partition, offset, 1).await, Ok(vec![offset]));
-                    pass(3).await;
+                    pass_seconds(3).await;
                 }
             }));
             let weather = async {
-                pass(150).await;
+                pass_seconds(150).await;
                 // It begins among the calls of an offload, and a silent bucket answers them ten minutes late.
                 let (calls, verdict) = (std::sync::atomic::AtomicU64::new(0), *verdict);
                 let end_ms = firn_io::wall_ms() + 630_000;
@@ -98,10 +94,10 @@ fn ten_minutes_of_outage_under_load_and_expiry_lose_nothing_and_leave_no_orphan(
                         verdict.unwrap_or(Verdict::Fail(ErrorKind::Unavailable))
                     }
                 });
-                pass(30).await;
+                pass_seconds(30).await;
                 let last = Cell::new((0, 0));
                 for _ in 0..10 {
-                    pass(60).await;
+                    pass_seconds(60).await;
                     let lag = (rig.metric(PENDING), rig.metric("firn_offload_lag_bytes"));
                     assert!(lag.0 > last.replace(lag).0 && lag.1 > 0, "{lag:?}");
                 }
@@ -109,7 +105,7 @@ fn ten_minutes_of_outage_under_load_and_expiry_lose_nothing_and_leave_no_orphan(
                 machine.store.clear_hook();
             };
             join(load, weather).await;
-            pass(20).await;
+            pass_seconds(20).await;
 
             let mut starts = Vec::new();
             for &partition in &partitions {
@@ -134,14 +130,14 @@ fn eviction_waits_while_the_bucket_is_down_or_silent_and_expiry_does_not() {
             join(rig.append(kept, 0..15), rig.append(expiring, 0..15)).await;
             assert_eq!(rig.settled(kept).await, (0, 0, Some(9)));
             machine.store.set_hook(move |_| async move {
-                pass(if is_silent { 30 } else { 0 }).await;
+                pass_seconds(if is_silent { 30 } else { 0 }).await;
                 Verdict::Fail(ErrorKind::Unavailable)
             });
-            pass(73).await;
+            pass_seconds(73).await;
             assert_eq!(rig.offset(expiring, Query::Start).await, Some(15));
             assert_eq!((rig.settled(kept).await.1, rig.read_all(kept).await), (0, 0..15));
             machine.set_outage(false);
-            pass(30).await;
+            pass_seconds(30).await;
             assert_eq!(rig.settled(kept).await, (0, 15, Some(14)));
         });
     }
@@ -162,9 +158,9 @@ fn evictions_share_one_request_and_a_quiet_node_makes_none_for_them() {
         }
         // The other is for the catalog's copy.
         assert!(machine.store.usage(Operation::Get).requests <= 2);
-        pass(5).await;
+        pass_seconds(5).await;
         machine.store.reset_usage();
-        pass(300).await;
+        pass_seconds(300).await;
         assert_eq!(machine.store.total_usage().requests, 30, "the owner's check, every ten seconds");
     });
 }
@@ -184,7 +180,7 @@ fn uploads_that_were_never_committed_do_not_count_towards_retention() {
             }
         });
         rig.append(partition, 15..45).await;
-        pass(300).await;
+        pass_seconds(300).await;
         assert!(rig.metric("firn_offload_errors_total") > 10);
         assert_eq!(rig.settled(partition).await, (0, 10, Some(9)));
         machine.store.clear_hook();
@@ -199,14 +195,14 @@ fn a_segment_that_expires_while_it_is_being_uploaded_leaves_no_object() {
     machine.run(1, async |rig| {
         let partition = rig.create("orders", 1, &[EVICTING[0], EVICTING[1], ("retention.bytes", "30000")]).await[0];
         machine.store.set_hook(|call| async move {
-            pass(if call.key.ends_with(".log") && call.operation == Operation::Put { 30 } else { 0 }).await;
+            pass_seconds(if call.key.ends_with(".log") && call.operation == Operation::Put { 30 } else { 0 }).await;
             Verdict::Proceed
         });
         rig.append(partition, 0..15).await;
-        pass(1).await;
+        pass_seconds(1).await;
         rig.append(partition, 15..45).await;
         assert_eq!(rig.settled(partition).await, (30, 30, None));
-        pass(200).await;
+        pass_seconds(200).await;
         assert_eq!((rig.settled(partition).await, rig.read_all(partition).await), ((30, 40, Some(39)), 30..45));
         machine.assert_listing_matches_head(&rig, partition).await;
     });

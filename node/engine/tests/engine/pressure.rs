@@ -7,8 +7,7 @@ use firn_io::{sleep, timeout, wall_ms};
 use firn_records::{Batch, BatchBuilder, Codec, PartitionId};
 use firn_store::{ErrorKind, Operation, Verdict};
 
-use crate::outages::pass;
-use crate::rig::{Machine, Rig, SEGMENT_BYTES};
+use crate::rig::{Machine, Rig, SEGMENT_BYTES, pass_seconds};
 
 const TIERED: (&str, &str) = ("remote.storage.enable", "true");
 
@@ -18,13 +17,13 @@ impl Rig {
     }
 
     fn used_percent(&self) -> u64 {
-        100 - 100 * self.metric("firn_disk_free_bytes") / self.metric("firn_disk_total_bytes")
+        100 - 100 * self.metric("firn_disk_free_bytes") / self.metric("firn_disk_capacity_bytes")
     }
 
     async fn written(&self, name: &str, count: u64, settings: &[(&str, &str)]) -> PartitionId {
         let partition = self.create(name, 1, settings).await[0];
         self.append(partition, 0..count).await;
-        pass(10).await;
+        pass_seconds(10).await;
         partition
     }
 }
@@ -106,7 +105,7 @@ fn bursts_that_outrun_the_bucket_and_fill_the_disk_never_leave_the_node_stuck() 
                 if outcomes.iter().any(Result::is_err) {
                     refused += 1;
                     assert!(refused < 300, "seed {seed}: it stays full");
-                    pass(1).await;
+                    pass_seconds(1).await;
                 }
             }
             let ends = [rig.offset(partitions[0], Query::End).await, rig.offset(partitions[1], Query::End).await];
@@ -122,7 +121,7 @@ fn nothing_makes_room_while_the_bucket_is_down() {
         let partition = rig.written("orders", 105, &[TIERED]).await;
         machine.set_outage(true);
         rig.append(partition, 105..205).await;
-        pass(5).await;
+        pass_seconds(5).await;
         machine.squeeze(&rig, 6).await;
         assert_eq!((rig.settled(partition).await, rig.metric("firn_disk_pressure")), ((0, 0, Some(99)), 1));
         assert_eq!(rig.read_all(partition).await, 0..205);
@@ -144,7 +143,7 @@ fn a_segment_that_the_bucket_refuses_stays_however_full_the_disk_is() {
             }
         });
         rig.append(partition, 25..205).await;
-        pass(5).await;
+        pass_seconds(5).await;
         machine.squeeze(&rig, 8).await;
         assert_eq!((rig.settled(partition).await, rig.metric("firn_disk_pressure")), ((0, 20, Some(19)), 1));
         assert_eq!(rig.read_all(partition).await, 0..205);

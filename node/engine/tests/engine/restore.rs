@@ -11,8 +11,7 @@ use firn_records::{Epoch, Offset, PartitionId};
 use firn_store::{Condition, Store};
 use firn_tier::get_metadata;
 
-use crate::keyed::pass_seconds;
-use crate::rig::{EVICTING, Machine, Rig};
+use crate::rig::{EVICTING, Machine, Rig, pass_seconds};
 
 const GROUPS: Table = Table(1);
 
@@ -256,6 +255,19 @@ fn a_directory_with_something_in_it_is_refused_before_the_bucket_is_taken() {
         let refusal = restore(&machine, "/new").await.unwrap_err().to_string();
         assert!(refusal.contains("is not empty, as it has \"topics\""), "{refusal}");
         assert!(objects(&machine).await == before);
+    };
+    machine.simulation.run(test).unwrap();
+}
+
+#[test]
+fn a_directory_whose_disk_has_been_tuned_counts_as_empty() {
+    let machine = Machine::new(11);
+    machine.run(1, async |rig| fill(&rig).await);
+    let test = async {
+        let disk = machine.simulation.disk();
+        disk.create_directory(Path::new("/new")).await.unwrap();
+        disk.write_whole(Path::new("/new/disk.toml"), b"# measured").await.unwrap();
+        assert_eq!(restore(&machine, "/new").await.unwrap().epoch, Epoch(1));
     };
     machine.simulation.run(test).unwrap();
 }

@@ -9,13 +9,17 @@ use firn_io::{Permits, ShardId, now, sleep, spawn, wall_ms};
 use firn_metrics::Registry;
 use firn_records::{Batch, BatchBuilder, Codec, Offset, PartitionId};
 use firn_settings::Size;
-use firn_store::{MemoryStore, Store};
+use firn_store::{ErrorKind, MemoryStore, Operation, Store, Verdict};
 use firn_tier::{Compression, Keys};
 
 /// Ten records of this size fill a segment.
 pub const RECORD_BYTES: usize = 2000;
 pub const SEGMENT_BYTES: u64 = 21_100;
 pub const EVICTING: [(&str, &str); 2] = [("remote.storage.enable", "true"), ("local.retention.bytes", "1")];
+
+pub async fn pass_seconds(seconds: u64) {
+    sleep(Duration::from_secs(seconds)).await;
+}
 
 pub struct Machine {
     pub simulation: Simulation,
@@ -106,6 +110,23 @@ impl Machine {
             ended.is_ok()
         };
         (1..).find(survives).unwrap()
+    }
+
+    pub fn set_outage(&self, is_down: bool) {
+        self.store.set_hook(move |_| async move {
+            if is_down { Verdict::Fail(ErrorKind::Unavailable) } else { Verdict::Proceed }
+        });
+    }
+
+    /// Each swap of a head lands, and the node cannot learn that it has.
+    pub fn leave_heads_in_doubt(&self) {
+        self.store.set_hook(|call| async move {
+            match call.operation {
+                Operation::Put if call.key.ends_with("head") => Verdict::LoseReply,
+                Operation::Get if call.key.ends_with("head") => Verdict::Fail(ErrorKind::Unavailable),
+                _ => Verdict::Proceed,
+            }
+        });
     }
 
     pub async fn objects(&self, ending: &str) -> usize {

@@ -7,14 +7,6 @@ use firn_store::{ErrorKind, Operation, Store, Verdict};
 
 use crate::rig::{EVICTING, Machine};
 
-impl Machine {
-    pub fn set_outage(&self, is_down: bool) {
-        self.store.set_hook(move |_| async move {
-            if is_down { Verdict::Fail(ErrorKind::Unavailable) } else { Verdict::Proceed }
-        });
-    }
-}
-
 #[test]
 fn size_retention_counts_a_segment_in_both_tiers_once() {
     for seed in 0..8 {

@@ -125,7 +125,7 @@ impl Charge {
     pub async fn acquire(peer: &Rc<Peer>, purpose: Purpose, size_bytes: usize) -> Self {
         let pool = peer.memory.pool(purpose);
         if !pool.has_room(size_bytes) {
-            peer.port.meters.memory_waits.increment();
+            peer.port.metrics.memory_waits.increment();
             peer.memory.shortage.notify();
             pool.wait_for_room(size_bytes).await;
         }

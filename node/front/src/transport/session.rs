@@ -1,7 +1,7 @@
 //! TLS records, to and from a socket that never blocks.
 
 use std::cell::{Cell, RefCell};
-use std::io::{self, BufRead, ErrorKind, IoSlice, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 
 use bytes::{Buf, BytesMut};
 use firn_io::Stream;
@@ -59,25 +59,15 @@ impl Session {
     }
 
     /// Fills `buffer` up to `end`, and keeps the rest.
-    fn decrypt(&self, mut ciphertext: &[u8], buffer: &mut BytesMut, end: usize) -> io::Result<()> {
+    fn decrypt(&self, ciphertext: &[u8], buffer: &mut BytesMut, end: usize) -> io::Result<()> {
         let (mut connection, mut surplus) = (self.connection.borrow_mut(), self.surplus.borrow_mut());
-        loop {
-            let state = connection.process_new_packets().map_err(io::Error::other)?;
-            let mut reader = connection.reader();
-            while let Ok(plain @ [_, ..]) = reader.fill_buf() {
-                let (size_bytes, (wanted, more)) = (plain.len(), plain.split_at(plain.len().min(end - buffer.len())));
-                buffer.extend_from_slice(wanted);
-                surplus.extend_from_slice(more);
-                reader.consume(size_bytes);
-            }
-            if state.peer_has_closed() {
-                self.has_ended.set(true);
-            }
-            if ciphertext.is_empty() || state.peer_has_closed() {
-                return Ok(());
-            }
-            connection.read_tls(&mut ciphertext)?;
-        }
+        let has_ended = firn_tls::decrypt(&mut connection, ciphertext, |plain| {
+            let (wanted, more) = plain.split_at(plain.len().min(end - buffer.len()));
+            buffer.extend_from_slice(wanted);
+            surplus.extend_from_slice(more);
+        })?;
+        self.has_ended.update(|had_ended| had_ended || has_ended);
+        Ok(())
     }
 
     pub fn encrypt(&self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {

@@ -65,7 +65,7 @@ type Outcome = Result<Waiting<Joined>, GroupError>;
 impl Classic {
     pub(crate) fn join(&mut self, join: Join, context: &mut Context) -> Outcome {
         context.is_touched = true;
-        let holder = join.instance_id.as_ref().and_then(|instance_id| self.instances.get(instance_id)).cloned();
+        let holder = self.instances.holder(join.instance_id.as_deref()).cloned();
         let known_id = holder.as_ref().filter(|_| join.member_id.is_empty()).unwrap_or(&join.member_id);
         if !self.has_room_for(known_id, context) {
             let members = self.members.len();
@@ -127,7 +127,7 @@ impl Classic {
         self.pending.remove(&id);
         self.protocol_type = protocol_type;
         self.leader.get_or_insert_with(|| id.clone());
-        self.instances.extend(instance_id.clone().map(|instance_id| (instance_id, id.clone())));
+        self.instances.insert(instance_id.as_deref(), &id);
         if let Some(gathering) = &mut self.gathering {
             gathering.has_grown = true;
         }
@@ -175,7 +175,7 @@ impl Classic {
         self.update(old_id, join, context)?;
         let mut member = self.members.remove(old_id).expect("the member was updated");
         member.refuse_waits(GroupError::FencedInstance);
-        self.instances.extend(member.instance_id.clone().map(|instance_id| (instance_id, id.clone())));
+        self.instances.insert(member.instance_id.as_deref(), &id);
         self.members.insert(id.clone(), member);
         self.renew(&id, context);
         let was_leader = self.leader.as_deref() == Some(old_id);

@@ -14,6 +14,7 @@ pub use self::join::{Join, Joined, JoinedMember};
 pub use self::sync::{Sync, Synced};
 use crate::context::{COPIES, Caller, Client, Context};
 use crate::error::GroupError;
+use crate::instances::Instances;
 
 pub(crate) const CONSUMER_TYPE: &str = "consumer";
 /// With its waiting request.
@@ -67,8 +68,7 @@ pub struct Classic {
     pub(crate) leader: Option<String>,
     /// Ids that were handed out and not joined with yet, and when they lapse.
     pub(crate) pending: BTreeMap<String, Moment>,
-    /// The member id of each instance id.
-    pub(crate) instances: BTreeMap<String, String>,
+    pub(crate) instances: Instances,
     /// When those who have not joined, or not synced, are given up on.
     pub(crate) deadline: Option<Moment>,
     /// Set while a group that was empty waits for more members.
@@ -145,12 +145,8 @@ impl Classic {
     }
 
     fn identify(&self, member_id: &str, instance_id: Option<&str>) -> Result<(), GroupError> {
-        match instance_id.map(|instance_id| self.instances.get(instance_id)) {
-            Some(None) => Err(GroupError::UnknownMember),
-            Some(Some(holder)) if holder != member_id => Err(GroupError::FencedInstance),
-            _ if self.members.contains_key(member_id) => Ok(()),
-            _ => Err(GroupError::UnknownMember),
-        }
+        self.instances.check(instance_id, member_id)?;
+        if self.members.contains_key(member_id) { Ok(()) } else { Err(GroupError::UnknownMember) }
     }
 
     fn check(&self, caller: Caller) -> Result<(), GroupError> {
@@ -187,15 +183,13 @@ impl Classic {
         Ok(())
     }
 
-    /// An operator may name a static member by its instance id alone.
     pub(crate) fn leave(&mut self, leavers: &[Caller], context: &mut Context) -> Vec<Result<(), GroupError>> {
         let members = self.members.len();
         let mut leave = |caller: &Caller| {
             if self.pending.remove(caller.member_id).is_some() {
                 return Ok(());
             }
-            let holder = caller.instance_id.and_then(|instance_id| self.instances.get(instance_id));
-            let id = holder.filter(|_| caller.member_id.is_empty()).map_or(caller.member_id, String::as_str).to_owned();
+            let id = self.instances.leaver_id(caller);
             self.identify(&id, caller.instance_id)?;
             self.remove(&id);
             Ok(())
@@ -208,7 +202,7 @@ impl Classic {
     fn remove(&mut self, id: &str) {
         let Some(mut member) = self.members.remove(id) else { return };
         member.refuse_waits(GroupError::UnknownMember);
-        member.instance_id.and_then(|instance_id| self.instances.remove(&instance_id));
+        self.instances.remove(member.instance_id.as_deref());
         self.leader.take_if(|leader| leader == id);
     }
 

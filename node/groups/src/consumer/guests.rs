@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Consumer, ConsumerMember, Heartbeat, JOIN_EPOCH};
+use super::{Consumer, ConsumerMember, Heartbeat, HeartbeatAnswer, JOIN_EPOCH};
 use crate::classic::{CONSUMER_TYPE, Join, Joined, Offer, Sync, Synced};
 use crate::context::{Caller, Context};
 use crate::error::GroupError;
@@ -51,10 +51,9 @@ impl Consumer {
             guest: Some(Guest { session_ms: join.session_ms, offers: join.offers }),
             ..Default::default()
         };
-        let beat = self.heartbeat(beat, key_bytes, context)?;
-        let member = self.members.get_mut(&beat.member_id).expect("it has joined");
+        let HeartbeatAnswer { member_id, epoch: generation, .. } = self.heartbeat(beat, key_bytes, context)?;
+        let member = self.members.get_mut(&member_id).expect("it has joined");
         (member.follow_by, context.is_touched) = (Some(context.after(join.rebalance_ms)), true);
-        let (generation, member_id) = (beat.epoch, beat.member_id);
         Ok(Joined { generation, member_id, protocol_type: join.protocol_type, protocol, ..Default::default() })
     }
 

@@ -25,9 +25,8 @@ pub struct Heartbeat {
     pub guest: Option<Guest>,
 }
 
-/// The answer to a [`Heartbeat`].
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Beat {
+pub struct HeartbeatAnswer {
     pub member_id: String,
     pub epoch: i32,
     pub interval_ms: i32,
@@ -87,9 +86,9 @@ impl Consumer {
         beat: Heartbeat,
         key_bytes: usize,
         context: &mut Context,
-    ) -> Result<Beat, GroupError> {
+    ) -> Result<HeartbeatAnswer, GroupError> {
         if beat.epoch < JOIN_EPOCH {
-            return self.leave(beat, context);
+            return self.leave_by_heartbeat(beat, context);
         }
         let id = if beat.member_id.is_empty() { unique_id() } else { beat.member_id.clone() };
         let known_id = self.recognize(&id, &beat, context)?;
@@ -127,7 +126,7 @@ impl Consumer {
         let member = &self.members[&id];
         let must_tell = has_moved || beat.is_full() || beat.epoch != member.epoch;
         let assigned = must_tell.then(|| member.assigned.keys().copied().collect());
-        Ok(Beat {
+        Ok(HeartbeatAnswer {
             epoch: member.epoch,
             member_id: id,
             interval_ms: context.settings.consumer_heartbeat.0 as i32,
@@ -151,7 +150,7 @@ impl Consumer {
         let gives_way = |holder: &ConsumerMember| {
             holder.epoch == AWAY_EPOCH || holder.profile.guest.is_some() || beat.guest.is_some()
         };
-        match beat.instance_id.as_ref().and_then(|instance_id| self.instances.get(instance_id)) {
+        match self.instances.holder(beat.instance_id.as_deref()) {
             Some(holder) if holder != id && (is_member || !gives_way(&self.members[holder])) => {
                 Err(GroupError::UnreleasedInstance)
             }
@@ -175,7 +174,7 @@ impl Consumer {
         self.unsaved_members.insert(id.to_owned());
     }
 
-    fn leave(&mut self, beat: Heartbeat, context: &mut Context) -> Result<Beat, GroupError> {
+    fn leave_by_heartbeat(&mut self, beat: Heartbeat, context: &mut Context) -> Result<HeartbeatAnswer, GroupError> {
         self.identify(&beat.member_id, beat.instance_id.as_deref())?;
         let member = self.remove(&beat.member_id).expect("it was identified");
         if beat.epoch == LEAVE_EPOCH {
@@ -185,6 +184,6 @@ impl Consumer {
             self.insert(beat.member_id.clone(), away);
             context.is_touched = true;
         }
-        Ok(Beat { member_id: beat.member_id, epoch: beat.epoch, ..Default::default() })
+        Ok(HeartbeatAnswer { member_id: beat.member_id, epoch: beat.epoch, ..Default::default() })
     }
 }

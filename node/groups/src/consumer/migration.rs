@@ -50,7 +50,7 @@ impl Consumer {
             let Profile { instance_id, client, rebalance_ms, guest, .. } = old.profile;
             let Guest { session_ms, offers } = guest.expect("all are guests");
             let assignment = (context.embedded.write_assignment)(&old.assigned.into_keys().collect(), &context.catalog);
-            classic.instances.extend(instance_id.clone().map(|instance_id| (instance_id, id.clone())));
+            classic.instances.insert(instance_id.as_deref(), &id);
             let expires = context.after(session_ms);
             let member = ClassicMember {
                 instance_id,

@@ -15,10 +15,11 @@ use firn_records::{PartitionId, TopicId};
 
 pub(crate) use self::assignors::Assignor;
 pub use self::guests::Guest;
-pub use self::heartbeat::{Beat, Heartbeat};
+pub use self::heartbeat::{Heartbeat, HeartbeatAnswer};
 use self::pattern::Matches;
 use crate::context::{COPIES, Caller, Client, Context};
 use crate::error::GroupError;
+use crate::instances::Instances;
 
 pub(crate) const JOIN_EPOCH: i32 = 0;
 const LEAVE_EPOCH: i32 = -1;
@@ -69,8 +70,7 @@ pub struct Consumer {
     pub epoch: i32,
     pub members: BTreeMap<String, ConsumerMember>,
     pub(crate) assignor: Assignor,
-    /// The member id of each instance id.
-    pub(crate) instances: BTreeMap<String, String>,
+    pub(crate) instances: Instances,
     /// What any member has, or is revoking.
     pub(crate) held: Partitions,
     pub(crate) patterns: BTreeMap<String, Matches>,
@@ -175,16 +175,15 @@ impl Consumer {
         }
     }
 
-    /// An operator removes members, static ones by their instance id alone.
-    pub(crate) fn evict(&mut self, leavers: &[Caller], context: &mut Context) -> Vec<Result<(), GroupError>> {
-        let mut evict = |caller: &Caller| {
-            let holder = caller.instance_id.and_then(|instance_id| self.instances.get(instance_id));
-            let id = holder.filter(|_| caller.member_id.is_empty()).map_or(caller.member_id, String::as_str).to_owned();
+    /// The classic request, with which a guest leaves and an operator removes any member.
+    pub(crate) fn leave(&mut self, leavers: &[Caller], context: &mut Context) -> Vec<Result<(), GroupError>> {
+        let mut leave = |caller: &Caller| {
+            let id = self.instances.leaver_id(caller);
             self.identify(&id, caller.instance_id)?;
             self.remove(&id);
             Ok(())
         };
-        let outcomes: Vec<_> = leavers.iter().map(&mut evict).collect();
+        let outcomes: Vec<_> = leavers.iter().map(&mut leave).collect();
         if outcomes.iter().any(Result::is_ok) {
             self.retarget(true, context);
         }
@@ -192,16 +191,13 @@ impl Consumer {
     }
 
     fn identify(&self, member_id: &str, instance_id: Option<&str>) -> Result<&ConsumerMember, GroupError> {
-        match instance_id.map(|instance_id| self.instances.get(instance_id)) {
-            Some(None) => Err(GroupError::UnknownMember),
-            Some(Some(holder)) if holder != member_id => Err(GroupError::FencedInstance),
-            _ => self.members.get(member_id).ok_or(GroupError::UnknownMember),
-        }
+        self.instances.check(instance_id, member_id)?;
+        self.members.get(member_id).ok_or(GroupError::UnknownMember)
     }
 
     pub(crate) fn insert(&mut self, id: String, member: ConsumerMember) {
         self.held.extend(member.holdings());
-        self.instances.extend(member.profile.instance_id.clone().map(|instance_id| (instance_id, id.clone())));
+        self.instances.insert(member.profile.instance_id.as_deref(), &id);
         self.members.insert(id, member);
     }
 
@@ -210,7 +206,7 @@ impl Consumer {
         for partition in member.holdings() {
             self.held.remove(partition);
         }
-        member.profile.instance_id.as_ref().and_then(|instance_id| self.instances.remove(instance_id));
+        self.instances.remove(member.profile.instance_id.as_deref());
         self.unsaved_members.insert(id.to_owned());
         Some(member)
     }

@@ -1,7 +1,7 @@
 //! A classic group's record. It is written when the group changes phase.
 
-use super::Failure;
-use crate::classic::{Classic, ClassicMember, Offer, Phase};
+use super::{Failure, StoredOffers, load_offers, store_offers};
+use crate::classic::{Classic, ClassicMember, Phase};
 use crate::context::{Client, Context};
 
 /// A phase is stored as its place here.
@@ -25,7 +25,7 @@ struct StoredMember {
     client_host: String,
     session_ms: i32,
     rebalance_ms: i32,
-    offers: Vec<(String, Vec<u8>)>,
+    offers: StoredOffers,
     assignment: Vec<u8>,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn store(group: &Classic) -> StoredGroup {
         client_host: member.client.host.clone(),
         session_ms: member.session_ms,
         rebalance_ms: member.rebalance_ms,
-        offers: member.offers.iter().map(|offer| (offer.name.clone(), offer.metadata.to_vec())).collect(),
+        offers: store_offers(&member.offers),
         assignment: member.assignment.to_vec(),
     });
     StoredGroup {
@@ -51,21 +51,17 @@ pub(super) fn store(group: &Classic) -> StoredGroup {
     }
 }
 
-pub(super) fn restore(stored: StoredGroup, context: &Context) -> Result<Classic, Failure> {
+pub(super) fn load(stored: StoredGroup, context: &Context) -> Result<Classic, Failure> {
     let StoredGroup { generation, phase, protocol_type, protocol, leader, members } = stored;
     let phase = *PHASES.get(usize::from(phase)).ok_or("its phase is not known")?;
     let mut group = Classic { generation, protocol_type, ..Default::default() };
     for stored in members {
-        group.instances.extend(stored.instance_id.clone().map(|instance_id| (instance_id, stored.id.clone())));
+        group.instances.insert(stored.instance_id.as_deref(), &stored.id);
         let member = ClassicMember {
             instance_id: stored.instance_id,
             client: Client { id: stored.client_id, host: stored.client_host },
             assignment: stored.assignment.into(),
-            offers: stored
-                .offers
-                .into_iter()
-                .map(|(name, metadata)| Offer { name, metadata: metadata.into() })
-                .collect(),
+            offers: load_offers(stored.offers),
             session_ms: stored.session_ms,
             rebalance_ms: stored.rebalance_ms,
             owes_sync: phase == Phase::Syncing,

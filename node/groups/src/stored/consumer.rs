@@ -2,15 +2,15 @@
 
 use firn_records::{PartitionId, TopicId};
 
-use crate::classic::Offer;
+use super::{StoredOffers, load_offers, store_offers};
 use crate::consumer::{Assignor, ConsumerMember, Guest, Holdings, Profile};
 use crate::context::{Client, Context};
 
 /// Topic id, index, and the epoch since which it is held.
 type StoredHoldings = Vec<([u8; 16], u32, i32)>;
 
-/// The session time-out, and each protocol with its metadata.
-type StoredGuest = (i32, Vec<(String, Vec<u8>)>);
+/// With its session time-out.
+type StoredGuest = (i32, StoredOffers);
 
 #[derive(rkyv::Archive, rkyv::Deserialize, rkyv::Serialize)]
 pub(super) struct StoredMember {
@@ -40,7 +40,7 @@ pub(super) fn store(member: &ConsumerMember) -> StoredMember {
         client_host: client.host,
         topics: topics.into_iter().collect(),
         pattern,
-        guest: guest.map(|it| (it.session_ms, it.offers.into_iter().map(|it| (it.name, it.metadata.into())).collect())),
+        guest: guest.map(|it| (it.session_ms, store_offers(&it.offers))),
         assignor: assignor.map(|assignor| assignor.name().to_owned()),
         rebalance_ms,
         epoch: member.epoch,
@@ -51,14 +51,11 @@ pub(super) fn store(member: &ConsumerMember) -> StoredMember {
     }
 }
 
-pub(super) fn restore(stored: StoredMember, context: &Context) -> ConsumerMember {
+pub(super) fn load(stored: StoredMember, context: &Context) -> ConsumerMember {
     let partition = |topic, index| PartitionId { topic: TopicId(topic), index };
     let holdings =
         |held: StoredHoldings| held.into_iter().map(|(topic, index, since)| (partition(topic, index), since)).collect();
-    let guest = stored.guest.map(|(session_ms, offers)| {
-        let offers = offers.into_iter().map(|(name, metadata)| Offer { name, metadata: metadata.into() }).collect();
-        Guest { session_ms, offers }
-    });
+    let guest = stored.guest.map(|(session_ms, offers)| Guest { session_ms, offers: load_offers(offers) });
     let session_ms = guest.as_ref().map_or(context.settings.consumer_session.0 as i32, |guest| guest.session_ms);
     ConsumerMember {
         profile: Profile {

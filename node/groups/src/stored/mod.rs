@@ -10,6 +10,7 @@
 mod clamp;
 mod classic;
 mod consumer;
+mod unread;
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -21,6 +22,8 @@ use firn_format::{Format, Tag};
 use firn_records::{PartitionId, TopicId};
 
 pub use self::clamp::clamp_offsets;
+pub use self::unread::yet_to_read;
+use crate::classic::Offer;
 use crate::consumer::Consumer;
 use crate::context::Context;
 use crate::group::{Group, Protocol};
@@ -38,6 +41,8 @@ const SHORT: &str = "its key is cut short";
 type Failure = Box<dyn Error>;
 /// The offset, its leader epoch and metadata, and when it was committed and expires.
 type OffsetFields = (i64, i32, String, i64, Option<i64>);
+/// Each protocol with its metadata.
+type StoredOffers = Vec<(String, Vec<u8>)>;
 
 pub(crate) struct Write {
     pub table: Table,
@@ -94,14 +99,8 @@ pub(crate) fn save(id: &str, group: &mut Group, writes: &mut Vec<Write>) {
             let fields = (it.offset, it.leader_epoch, it.metadata.clone(), it.commit_ms, it.expire_ms);
             OFFSET.writer().required(MAIN, &fields).finish()
         });
-        writes.push(write(id, &[b"o", &partition.topic.0, &partition.index.to_be_bytes(), id.as_bytes()], value));
+        writes.push(write(id, &[&offset_prefix(partition)[..], id.as_bytes()], value));
     }
-}
-
-/// From the value of an offset's record.
-pub(crate) fn committed_offset(value: &Bytes) -> Option<i64> {
-    let (offset, ..): (i64, i32, String, i64, Option<i64>) = OFFSET.read(value).ok()?.get(MAIN).ok()?;
-    Some(offset)
 }
 
 pub(crate) fn load(records: &Records, context: &Context) -> Result<BTreeMap<String, Group>, String> {
@@ -124,7 +123,7 @@ fn load_record(
             let reader = GROUP.read(value)?;
             let protocol = match reader.find(CONSUMER)? {
                 Some(epoch) => Protocol::Consumer(Consumer { epoch, ..Default::default() }),
-                None => Protocol::Classic(classic::restore(reader.get(CLASSIC)?, context)?),
+                None => Protocol::Classic(classic::load(reader.get(CLASSIC)?, context)?),
             };
             groups.insert(
                 str::from_utf8(id)?.into(),
@@ -137,7 +136,7 @@ fn load_record(
             let Some(Group { protocol: Protocol::Consumer(group), .. }) = groups.get_mut(str::from_utf8(id)?) else {
                 return Err("it is a member of a group that has no record".into());
             };
-            group.insert(str::from_utf8(member_id)?.into(), consumer::restore(MEMBER.read(value)?.get(MAIN)?, context));
+            group.insert(str::from_utf8(member_id)?.into(), consumer::load(MEMBER.read(value)?.get(MAIN)?, context));
         }
         [b'o', rest @ ..] => {
             let (partition, id) = split_offset_key(rest)?;
@@ -151,9 +150,25 @@ fn load_record(
     Ok(())
 }
 
+/// What the keys of all groups' offsets in a partition start with.
+fn offset_prefix(partition: PartitionId) -> [u8; 21] {
+    let mut prefix = [b'o'; 21];
+    prefix[1..17].copy_from_slice(&partition.topic.0);
+    prefix[17..].copy_from_slice(&partition.index.to_be_bytes());
+    prefix
+}
+
 /// The partition and the group's id, from what follows the `o`.
 fn split_offset_key(key: &[u8]) -> Result<(PartitionId, &[u8]), Failure> {
     let (topic, rest) = key.split_first_chunk().ok_or(SHORT)?;
     let (index, id) = rest.split_first_chunk().ok_or(SHORT)?;
     Ok((PartitionId { topic: TopicId(*topic), index: u32::from_be_bytes(*index) }, id))
+}
+
+fn store_offers(offers: &[Offer]) -> StoredOffers {
+    offers.iter().map(|offer| (offer.name.clone(), offer.metadata.to_vec())).collect()
+}
+
+fn load_offers(stored: StoredOffers) -> Vec<Offer> {
+    stored.into_iter().map(|(name, metadata)| Offer { name, metadata: metadata.into() }).collect()
 }

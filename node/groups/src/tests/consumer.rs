@@ -18,7 +18,7 @@ impl Model {
         Self { id: id.to_string(), pattern, ..Default::default() }
     }
 
-    fn send(&self, rig: &mut Rig, epoch: i32) -> Result<Beat, GroupError> {
+    fn send(&self, rig: &mut Rig, epoch: i32) -> Result<HeartbeatAnswer, GroupError> {
         let beat = Heartbeat {
             member_id: self.id.clone(),
             epoch,

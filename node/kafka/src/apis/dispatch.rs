@@ -70,8 +70,9 @@ async fn serve<A: Api>(caller: Rc<Caller>, header: RequestHeader, body: Received
 
 async fn decode<A: Api>(peer: &Rc<Peer>, header: &RequestHeader, body: &Bytes) -> Result<(A, Charge), Close> {
     let budget_bytes = peer.memory.pool(Purpose::Work).capacity_bytes() / WORK_FACTOR;
+    let undecodable = |cause| Close::Undecodable { key: A::KEY, version: header.api_version, cause };
     let work_bytes = {
-        let (request, decoded_bytes) = header.decode_measured(body, budget_bytes)?;
+        let (request, decoded_bytes) = header.decode_measured(body, budget_bytes).map_err(undecodable)?;
         let work_bytes = BASE_WORK_BYTES + decoded_bytes * WORK_FACTOR;
         match Charge::try_acquire(peer, Purpose::Work, work_bytes) {
             Some(work) => return Ok((request, work)),
@@ -80,7 +81,7 @@ async fn decode<A: Api>(peer: &Rc<Peer>, header: &RequestHeader, body: &Bytes) -
         }
     };
     let work = Charge::acquire(peer, Purpose::Work, work_bytes).await;
-    Ok((header.decode_body(body, budget_bytes)?, work))
+    Ok((header.decode_body(body, budget_bytes).map_err(undecodable)?, work))
 }
 
 pub(super) fn reply(frame: Frame, mut charge: Charge) -> Reply {

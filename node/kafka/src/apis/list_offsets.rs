@@ -59,7 +59,7 @@ async fn prepare(request: &ListOffsetsRequest, call: &Call) -> (Vec<ListedTopic>
     let (mut topics, mut landmarks, mut searches) = (Vec::new(), Questions::default(), Questions::default());
     for named in &request.topics {
         let (topic, mut partitions) =
-            (find_topic(&catalog, (&call.access, Action::Describe), &named.name, None), Vec::new());
+            (find_topic(&catalog, &call.access, Action::Describe, &named.name, None), Vec::new());
         for asked in &named.partitions {
             let question = find_partition(topic, asked.partition_index).and_then(|partition| {
                 if mentions.get(&(&named.name, asked.partition_index)) != Some(&1) {

@@ -1,7 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use firn_auth::{Action, Resource};
-use firn_catalog::{Catalog, Change, NewTopic, Topic, check_topic_name};
+use firn_catalog::{Catalog, Change, NewTopic, OFFSETS_TOPIC, Topic, check_topic_name};
 use firn_io::{Stopped, yield_if_needed};
 use firn_kafka_wire::metadata::{
     MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataTopic,
@@ -11,7 +11,6 @@ use firn_records::TopicId;
 
 use super::Api;
 use super::errors::Refusal;
-use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_topic, leader_epoch};
 use super::permissions::operations;
 use crate::call::Call;
@@ -86,7 +85,7 @@ fn select<'a>(
 ) -> impl Iterator<Item = Result<&'a Topic, (&'a MetadataRequestTopic, ErrorCode)>> {
     let find = |asked: &&'a MetadataRequestTopic| {
         let (name, id) = key(asked);
-        find_topic(catalog, (&call.access, Action::Describe), name, id).map_err(|code| (*asked, code))
+        find_topic(catalog, &call.access, Action::Describe, name, id).map_err(|code| (*asked, code))
     };
     let is_seen = |topic: &&Topic| call.access.principal.may(Action::Describe, Resource::Topic(&topic.name));
     let all = named.is_none().then(|| catalog.topics().map(|topic| &**topic).filter(is_seen).map(Ok));

@@ -17,7 +17,7 @@ impl Api for OffsetForLeaderEpochRequest {
         let (engine, mut topics, mut ids) = (call.engine(), Vec::new(), Vec::new());
         let catalog = engine.catalog();
         for asked in self.topics {
-            let topic = find_topic(&catalog, (&call.access, Action::Describe), &asked.topic, None);
+            let topic = find_topic(&catalog, &call.access, Action::Describe, &asked.topic, None);
             let prepare = |OffsetForLeaderPartition { partition, current_leader_epoch, leader_epoch }| {
                 let id = find_partition(topic, partition);
                 let id = id.and_then(|id| check_leader_epoch(engine, current_leader_epoch).map(|()| id));

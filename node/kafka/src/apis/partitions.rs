@@ -15,7 +15,8 @@ use super::permissions::permit;
 /// action is not told whether a topic has that name.
 pub(super) fn find_topic<'a>(
     catalog: &'a Catalog,
-    (access, action): (&Access, Action),
+    access: &Access,
+    action: Action,
     name: &str,
     id: Option<TopicId>,
 ) -> Result<&'a Topic, ErrorCode> {

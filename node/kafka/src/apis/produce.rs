@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use firn_auth::Action;
-use firn_catalog::Topic;
+use firn_catalog::{OFFSETS_TOPIC, Topic};
 use firn_engine::{Append, AppendError, LogAppendError, check_batch_size};
 use firn_io::{off_shard, wall_ms, yield_if_needed};
 use firn_kafka_wire::ErrorCode;
@@ -9,7 +9,6 @@ use firn_records::{Batch, BatchError, Checks, Codec};
 
 use super::Api;
 use super::errors::{Refusal, storage_error};
-use super::groups::OFFSETS_TOPIC;
 use super::partitions::{find_partition, find_topic};
 use super::recoding::Recoded;
 use crate::call::Call;
@@ -66,7 +65,8 @@ async fn prepare(request: ProduceRequest, call: &Call, recoded: &mut Recoded) ->
         let topic = match request.acks {
             -1..=1 => find_topic(
                 &catalog,
-                (&call.access, Action::Write),
+                &call.access,
+                Action::Write,
                 &sent.name,
                 (call.version >= TOPIC_IDS_FROM).then_some(sent.topic_id),
             ),

@@ -51,7 +51,7 @@ impl Connection<'_> {
             // Boxed, so that an idle connection does not carry room for it.
             return Ok(Started::Finished(Box::pin(self.caller.answer_bare(request)).await));
         }
-        let header = RequestHeader::decode(&mut request.bytes)?;
+        let header = RequestHeader::decode(&mut request.bytes).map_err(Close::UndecodableHeader)?;
         let Some(place) = APIS.iter().position(|api| api.key == header.api_key) else {
             return Err(Close::Unsupported { key: header.api_key, version: header.api_version });
         };

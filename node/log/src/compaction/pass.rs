@@ -182,12 +182,8 @@ impl Pass<'_> {
         }
         let summary = Summary { end_offset: group[group.len() - 1].end_offset, ..first.summary };
         let id = SegmentId { summary, rewrites: first.rewrites + 1 };
-        match self.draft(id, group, work).await.and_then(|new| self.swap(new)) {
-            Ok(replaced) => {
-                // If damage to the entry could pass for a torn write, a start would remove the only copy as a draft.
-                self.log.journal.vouch().await;
-                Ok(self.log.remove_segments(self.partition, &replaced).await?)
-            }
+        match self.replace(id, group, work).await {
+            Ok(replaced) => Ok(self.log.remove_segments(self.partition, &replaced).await?),
             Err(error) => {
                 self.log.files.remove_draft(self.partition, &id).await?;
                 Err(error)
@@ -195,7 +191,8 @@ impl Pass<'_> {
         }
     }
 
-    async fn draft(&mut self, id: SegmentId, group: &[Summary], work: Work) -> Result<SegmentId, PassError> {
+    /// Writes the segment `id` from `group`, and puts it in their place. Returns them.
+    async fn replace(&mut self, id: SegmentId, group: &[Summary], work: Work) -> Result<Vec<SegmentId>, PassError> {
         let mut draft = Draft::create(&self.log.options.disk, self.partition, id).await?;
         let mut producers = Vec::new();
         for summary in group {
@@ -205,14 +202,9 @@ impl Pass<'_> {
             }
             producers = source.segment.producers().to_vec();
         }
-        Ok(draft.finish(producers).await?)
-    }
-
-    /// Puts a finished draft in the place of its sources, which it returns. They must stay until the journal settles.
-    fn swap(&mut self, new: SegmentId) -> Result<Vec<SegmentId>, PassError> {
+        let new = draft.finish(producers).await?;
         self.check()?;
-        let replaced = self.partition.state.borrow_mut().replace(new).ok_or(ReadError::Moved)?;
-        self.log.journal.append(&Entry::Replace { partition: self.partition.id(), segment: new });
+        let replaced = self.log.adopt_draft(self.partition, new).await.ok_or(ReadError::Moved)?;
         let old_bytes: u64 = replaced.iter().map(|old| old.summary.size_bytes).sum();
         self.report.removed_bytes += old_bytes.saturating_sub(new.summary.size_bytes);
         Ok(replaced)

@@ -70,7 +70,7 @@ impl Journals {
         let damage = match disk.read_whole(&path).await? {
             Some(bytes) => match Roster::decode(&bytes) {
                 Ok(roster) => return Ok(Some(roster)),
-                Err(error @ FormatError::UnknownSection { .. }) => return Err(Damage::new(&path, error).into()),
+                Err(error) if error.needs_newer_release() => return Err(Damage::new(&path, error).into()),
                 Err(error) => {
                     self.damaged_roster = Some((path.clone(), bytes));
                     Damage::new(&path, error)

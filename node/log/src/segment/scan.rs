@@ -1,17 +1,18 @@
-//! Reads a segment's file with nothing else to go by, and finds its frames again after damage.
+//! Reads a segment's file with nothing else to go by, and finds its frames again after damage: for a salvage and an
+//! inspection. Where the segment's summary is known, [`crate::LocalFrames`] can tell more.
 
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 use firn_io::{Class, DiskError, File, yield_if_needed};
 
-use crate::frame::{FRAME_HEADER_BYTES, Frame, FrameError};
+use crate::frame::{Claim, FRAME_HEADER_BYTES, Frame, FrameError};
 
 const WINDOW_BYTES: u64 = 1 << 20;
 /// A frame's header, and the base offset that its batch repeats.
 const SIGNATURE_BYTES: usize = FRAME_HEADER_BYTES + 8;
-/// No request is larger, so a length beyond it is damage.
-const MAX_FRAME_BYTES: u64 = 256 << 20;
+/// A length beyond it is taken for damage, unless the frame's batch bears it out.
+const CREDIBLE_FRAME_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Scan {
     file: File,
@@ -40,17 +41,20 @@ impl Scan {
         }
         let found = self.take().await?;
         if found.is_err() {
-            self.skip_to_signature().await?;
+            // A record's value can hold a frame, so the search leaves out what is known to belong to this one.
+            let own_bytes = Claim::of(&self.window).map_or(1, |claim| claim.least_bytes);
+            self.skip_to_signature(own_bytes).await?;
         }
         yield_if_needed().await;
         Ok(Some((start..self.position, found)))
     }
 
     async fn take(&mut self) -> Result<Result<Option<Frame>, FrameError>, DiskError> {
-        self.fill(FRAME_HEADER_BYTES as u64).await?;
+        self.fill(Claim::BYTES as u64).await?;
         let payload_bytes = self.window.get(4..8).map_or(0, |mut length| length.get_u32_le());
         let frame_bytes = FRAME_HEADER_BYTES as u64 + u64::from(payload_bytes);
-        if frame_bytes <= MAX_FRAME_BYTES.min(self.size_bytes - self.position) {
+        let is_credible = frame_bytes <= CREDIBLE_FRAME_BYTES || Claim::of(&self.window).is_some();
+        if is_credible && frame_bytes <= self.size_bytes - self.position {
             self.fill(frame_bytes).await?;
         }
         let found = Frame::take(&mut self.window);
@@ -60,14 +64,13 @@ impl Scan {
         Ok(found)
     }
 
-    async fn skip_to_signature(&mut self) -> Result<(), DiskError> {
+    async fn skip_to_signature(&mut self, mut skipped: usize) -> Result<(), DiskError> {
         let is_signature = |bytes: &[u8]| {
             matches!(bytes[..4], [1, 0 | 1, 0, 0]) && bytes[8..16].iter().eq(bytes[FRAME_HEADER_BYTES..].iter().rev())
         };
-        let mut skipped = 1;
         loop {
-            self.window.advance(skipped);
-            self.position += skipped as u64;
+            self.window.advance(skipped.min(self.window.len()));
+            self.position = self.size_bytes.min(self.position + skipped as u64);
             self.fill(SIGNATURE_BYTES as u64).await?;
             skipped = match self.window.windows(SIGNATURE_BYTES).position(is_signature) {
                 Some(0) => return Ok(()),

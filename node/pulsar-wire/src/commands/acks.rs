@@ -47,7 +47,7 @@ pub struct ListedId<'a> {
     /// `None` if it is absent or negative, as is `batch_size`.
     pub batch_index: Option<u32>,
     pub batch_size: Option<u32>,
-    /// `None` if the id has no words of one. See [`ack_set`](crate::ack_set).
+    /// `None` if the id has no words of one. See [`MessageId::ack_set`].
     pub ack_set: Option<AckSetWords<'a>>,
 }
 

@@ -1,7 +1,5 @@
 //! Opening a connection, keeping it alive, and the answers that any request may get.
 
-use crate::ServerError;
-
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Connect {
     #[prost(string, required, tag = 1)]
@@ -61,4 +59,34 @@ pub struct Failure {
     pub error: i32,
     #[prost(string, required, tag = 3)]
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, prost::Enumeration)]
+pub enum ServerError {
+    Unknown = 0,
+    Metadata = 1,
+    Persistence = 2,
+    Authentication = 3,
+    Authorization = 4,
+    ConsumerBusy = 5,
+    ServiceNotReady = 6,
+    ProducerBlockedQuotaExceededError = 7,
+    ProducerBlockedQuotaExceededException = 8,
+    Checksum = 9,
+    UnsupportedVersion = 10,
+    TopicNotFound = 11,
+    SubscriptionNotFound = 12,
+    ConsumerNotFound = 13,
+    TooManyRequests = 14,
+    TopicTerminated = 15,
+    ProducerBusy = 16,
+    InvalidTopicName = 17,
+    IncompatibleSchema = 18,
+    ConsumerAssign = 19,
+    TransactionCoordinatorNotFound = 20,
+    InvalidTxnStatus = 21,
+    NotAllowed = 22,
+    TransactionConflict = 23,
+    TransactionNotFound = 24,
+    ProducerFenced = 25,
 }

@@ -6,9 +6,9 @@
 mod acks;
 mod connection;
 mod consumers;
+mod message_id;
 mod producers;
 mod schemas;
-mod shared;
 mod topics;
 mod transactions;
 
@@ -16,7 +16,7 @@ use bytes::Bytes;
 use prost::Message as _;
 
 pub use self::transactions::{TransactionRequest, TransactionResponse};
-pub use self::{acks::*, connection::*, consumers::*, producers::*, schemas::*, shared::*, topics::*};
+pub use self::{acks::*, connection::*, consumers::*, message_id::*, producers::*, schemas::*, topics::*};
 use crate::DecodeError;
 use crate::protobuf::{Fields, Shape, put_nested, put_number};
 

@@ -1,6 +1,45 @@
 //! Reading and registering a topic's schemas.
 
-use crate::{Schema, ServerError};
+use crate::{KeyValue, ServerError};
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Schema {
+    #[prost(string, required, tag = 1)]
+    pub name: String,
+    #[prost(bytes = "vec", required, tag = 3)]
+    pub data: Vec<u8>,
+    #[prost(enumeration = "SchemaType", required, tag = 4)]
+    pub kind: i32,
+    #[prost(message, repeated, tag = 5)]
+    pub properties: Vec<KeyValue>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, prost::Enumeration)]
+pub enum SchemaType {
+    None = 0,
+    String = 1,
+    Json = 2,
+    Protobuf = 3,
+    Avro = 4,
+    Bool = 5,
+    Int8 = 6,
+    Int16 = 7,
+    Int32 = 8,
+    Int64 = 9,
+    Float = 10,
+    Double = 11,
+    Date = 12,
+    Time = 13,
+    Timestamp = 14,
+    KeyValue = 15,
+    Instant = 16,
+    LocalDate = 17,
+    LocalTime = 18,
+    LocalDateTime = 19,
+    ProtobufNative = 20,
+    AutoConsume = 21,
+    External = 22,
+}
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct GetSchema {

@@ -12,15 +12,14 @@ const SHAPE: Shape = Shape::Message(&[(outer::ENCRYPTION_KEYS, Shape::Message(&[
 /// A producer's message, batch or chunk, which [`store`](Incoming::store) turns into a batch of the log.
 #[derive(Clone, Debug)]
 pub struct Incoming<'a> {
-    /// The higher of its sequence id and its highest sequence id.
-    pub last_sequence_id: u64,
-    pub schema_version: Option<&'a [u8]>,
-    pub is_encrypted: bool,
     pub is_transactional: bool,
     /// Brokers write markers to each other, for transactions and replicated subscriptions.
     pub is_marker: bool,
     /// It comes from another cluster, or names one to go to. Asking to stay in this one does not count.
     pub is_replicated: bool,
+    /// The higher of its sequence id and its highest sequence id.
+    pub(super) last_sequence_id: u64,
+    is_encrypted: bool,
     pub(super) payload: Payload<'a>,
     pub(super) producer_name: &'a [u8],
     pub(super) published_ms: i64,
@@ -44,7 +43,6 @@ impl<'a> Incoming<'a> {
         check_elements(payload.metadata)?;
         let mut incoming = Incoming {
             last_sequence_id: 0,
-            schema_version: None,
             is_encrypted: false,
             is_transactional: false,
             is_marker: false,
@@ -74,7 +72,7 @@ impl<'a> Incoming<'a> {
                 outer::UNCOMPRESSED_SIZE => incoming.claimed_bytes = field.varint()? as u32 as usize,
                 outer::MESSAGE_COUNT => incoming.batch_count = Some(batch_count(field.varint()? as i32)?),
                 outer::ENCRYPTION_KEYS => incoming.is_encrypted = field.bytes().map(|_| true)?,
-                outer::SCHEMA_VERSION => incoming.schema_version = Some(field.bytes()?),
+                outer::SCHEMA_VERSION => _ = field.bytes()?,
                 outer::DELIVER_AT_TIME => incoming.deliver_at_ms = Some(field.varint()? as i64).filter(|&ms| ms > 0),
                 outer::MARKER_TYPE => incoming.is_marker = true,
                 outer::TRANSACTION_LOW | outer::TRANSACTION_HIGH => incoming.is_transactional = true,

@@ -79,21 +79,13 @@ fn an_ack_set_may_be_packed() {
 }
 
 #[test]
-fn an_ack_set_is_a_java_bit_set_of_what_is_pending() {
-    let words = ack_set::from_pending(130, [0, 63, 65, 130]);
-    assert_eq!(words, [i64::MIN + 1, 2, 0]);
-    assert_eq!((0..200).filter(|&index| ack_set::is_pending(&words, index)).collect::<Vec<_>>(), [0, 63, 65]);
-    assert!(ack_set::acknowledged([!2, -1], 130).eq([1, 128, 129]));
-    assert!(ack_set::acknowledged([0; 9], 3).eq(0..3));
-}
-
-#[test]
 fn a_payload_may_lack_its_checksum_or_follow_a_brokers_metadata() {
-    let expected = Payload { metadata: b"meta", body: b"body" };
+    let metadata = unhex("0a0170 1007 18e807");
+    let expected = Payload { metadata: &metadata, body: b"body" };
     let mut frame = Vec::new();
-    Command::from(SendMessage::default()).encode_with_payload(expected, &mut frame);
+    Command::from(SendMessage::default()).encode_with(&sample::plain(), b"body", &mut frame);
     let mut checked = decode(&frame).payload.to_vec();
-    assert_eq!(checked[2..6], firn_checksum::crc32c(b"\0\0\0\x04metabody").to_be_bytes());
+    assert_eq!(checked[2..6], firn_checksum::crc32c(&unhex("00000008 0a0170 1007 18e807 626f6479")).to_be_bytes());
     for bytes in [&checked[..], &checked[6..], &[&unhex("0e02 00000002 0801"), &checked[..]].concat()] {
         assert_eq!(Payload::decode(bytes), Ok(expected));
     }

@@ -84,7 +84,7 @@ fn a_message_that_is_corrupt_or_breaks_a_rule_of_its_topic_is_refused_with_the_c
     }
     client.write(&send(1, keyed(), b"value"));
     assert_eq!(body_of!(SendReceipt, client.next()).message_id.entry_id, 0);
-    assert_eq!(node.metric("firn_pulsar_refused_sends_total"), 4);
+    assert_eq!(node.metric("firn_pulsar_send_refusals_total"), 4);
 }
 
 #[test]

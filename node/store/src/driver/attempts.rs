@@ -27,7 +27,7 @@ pub(super) struct Request<'a> {
     pub size_bytes: u64,
 }
 
-pub(super) struct Shared<B> {
+pub(super) struct Attempts<B> {
     pub backend: Arc<B>,
     pub stragglers: Stragglers,
     settings: StoreSettings,
@@ -43,7 +43,7 @@ struct Lane {
     rate: Option<Rate>,
 }
 
-impl<B: Backend> Shared<B> {
+impl<B: Backend> Attempts<B> {
     pub fn new(backend: B, options: Options) -> Self {
         let Options { settings, is_bulk, metrics, .. } = options;
         let lane = |slots, bytes_per_second| Lane { slots: Semaphore::new(slots), rate: Rate::new(bytes_per_second) };

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
-use self::attempts::{Request, Shared};
+use self::attempts::{Attempts, Request};
 use self::stragglers::Fate;
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Operation, Outcome, Result};
@@ -24,7 +24,7 @@ use crate::watchdog::Watchdog;
 use crate::{Condition, DatedUploads, Object, Options, PAGE_ENTRIES, Page, Part, Store, Upload, Version};
 
 pub(crate) struct Driver<B> {
-    shared: Arc<Shared<B>>,
+    attempts: Arc<Attempts<B>>,
     handle: Handle,
     /// Taken on drop.
     runtime: Option<Runtime>,
@@ -43,9 +43,9 @@ impl<B: Backend> Driver<B> {
             builder.on_thread_start(move || hook());
         }
         let runtime = builder.build().map_err(|error| Failure::unavailable(format!("no threads for it: {error}")))?;
-        let shared = Arc::new(Shared::new(backend, options));
-        runtime.spawn(shared.clone().chase_stragglers());
-        Ok(Arc::new(Self { shared, handle: runtime.handle().clone(), runtime: Some(runtime) }))
+        let attempts = Arc::new(Attempts::new(backend, options));
+        runtime.spawn(attempts.clone().chase_stragglers());
+        Ok(Arc::new(Self { attempts, handle: runtime.handle().clone(), runtime: Some(runtime) }))
     }
 
     /// Unless `checked` is a failure, runs `attempt` on the store's threads, each time with a clone of `arguments`.
@@ -63,10 +63,10 @@ impl<B: Backend> Driver<B> {
     {
         let failed = |failure: Failure| failure.during(operation, key);
         checked.map_err(failed)?;
-        let (shared, key) = (self.shared.clone(), key.to_owned());
+        let (attempts, key) = (self.attempts.clone(), key.to_owned());
         let task = self.handle.spawn(async move {
             let request = Request { operation, key: &key, size_bytes };
-            shared.retry(request, |watchdog| attempt(shared.backend.clone(), arguments.clone(), watchdog)).await
+            attempts.retry(request, |watchdog| attempt(attempts.backend.clone(), arguments.clone(), watchdog)).await
         });
         join(task).await.map_err(failed)
     }
@@ -130,7 +130,7 @@ impl<B: Backend> Store for Driver<B> {
     }
 
     async fn put(&self, key: &str, body: Vec<Bytes>, condition: Condition) -> Result<Version> {
-        self.shared.stragglers.note(key, Fate::Written);
+        self.attempts.stragglers.note(key, Fate::Written);
         let request = Request { operation: Operation::Put, key, size_bytes: body_bytes(&body) };
         let (checked, arguments) = (check_key(key), (key.to_owned(), body, condition));
         self.call(request, checked, arguments, |backend, (key, body, condition), watchdog| async move {
@@ -140,7 +140,7 @@ impl<B: Backend> Store for Driver<B> {
     }
 
     async fn begin_upload(&self, key: &str) -> Result<Upload> {
-        self.shared.stragglers.note(key, Fate::Written);
+        self.attempts.stragglers.note(key, Fate::Written);
         self.call(
             bodiless(Operation::BeginUpload, key),
             check_key(key),
@@ -184,7 +184,7 @@ impl<B: Backend> Store for Driver<B> {
             },
         )
         .await
-        .inspect(|()| self.shared.stragglers.note(key, Fate::Completed))
+        .inspect(|()| self.attempts.stragglers.note(key, Fate::Completed))
     }
 
     async fn abort_upload(&self, upload: &Upload) -> Result<()> {
@@ -220,7 +220,7 @@ impl<B: Backend> Store for Driver<B> {
             check_key(key).map_err(|failure| failure.during(Operation::Delete, key))?;
         }
         for page in keys.chunks(PAGE_ENTRIES) {
-            page.iter().for_each(|key| self.shared.stragglers.note(key, Fate::Deleted));
+            page.iter().for_each(|key| self.attempts.stragglers.note(key, Fate::Deleted));
             self.call(
                 bodiless(Operation::Delete, &page[0]),
                 Ok(()),

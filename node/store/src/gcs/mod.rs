@@ -18,6 +18,7 @@ use self::api::{Api, Placement};
 use self::session::Session;
 use crate::backend::Backend;
 use crate::error::Outcome;
+use crate::key::check_key;
 use crate::rest::{header, receive_exactly, receive_range, required};
 use crate::watchdog::Watchdog;
 use crate::{Condition, DatedUploads, Entry, Object, Options, Page, Part, Upload, Version};
@@ -85,8 +86,8 @@ impl Backend for Bucket {
         let listing = self.api.list(&prefix, from.as_deref(), &watchdog).await?;
         let mut entries = Vec::new();
         for object in listing.items {
-            // Consoles mark a folder with an empty object.
-            if !object.name.is_empty() && !object.name.ends_with('/') && uploads::owner(&object.name).is_none() {
+            // That leaves out the pieces of uploads, and the markers that consoles make for folders.
+            if check_key(&object.name).is_ok() {
                 let (size_bytes, modified_ms) = (object.size_bytes()?, object.modified_ms()?);
                 entries.push(Entry { key: object.name, size_bytes, modified_ms });
             }

@@ -32,7 +32,7 @@ fn piece(upload: &Upload, name: impl std::fmt::Display) -> String {
 }
 
 /// The upload that an object is a piece of, if it is a temporary one.
-pub(super) fn owner(name: &str) -> Option<Upload> {
+fn owner(name: &str) -> Option<Upload> {
     let (before, after) = name.split_once(&separator())?;
     Some(Upload { key: before.to_owned(), id: after.split_once('/')?.0.to_owned() })
 }

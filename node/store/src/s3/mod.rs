@@ -23,8 +23,9 @@ use tokio::sync::OnceCell;
 use self::client::Server;
 use crate::backend::Backend;
 use crate::error::{ErrorKind, Failure, Operation, Outcome};
+use crate::key::check_key;
 use crate::metrics::Ending;
-use crate::rest::{check_content_range, crc32c_header, md5_header, range_header, required, root};
+use crate::rest::{check_content_range, crc32c_header, md5_header, next_page, range_header, required, root};
 use crate::store::{body_bytes, body_crc32c};
 use crate::watchdog::Watchdog;
 use crate::{
@@ -243,18 +244,18 @@ impl Backend for Bucket {
 
     async fn list(&self, prefix: String, from: Option<String>, _: Watchdog) -> Outcome<Page> {
         let request = self.client().await.list_objects_v2().bucket(&self.name).prefix(self.absolute(&prefix));
-        let reply = request.set_continuation_token(from).send().await?;
+        let reply = request.set_continuation_token(from.clone()).send().await?;
         let mut entries = Vec::new();
         for object in reply.contents() {
             let key = required(self.relative(object.key()), "a key under the prefix")?;
             let modified_ms = required(object.last_modified.and_then(|time| time.to_millis().ok()), "a time")?;
-            // Consoles mark a folder with an empty object.
-            if !key.is_empty() && !key.ends_with('/') {
+            // That leaves out the markers that consoles make for folders.
+            if check_key(&key).is_ok() {
                 entries.push(Entry { key, size_bytes: length(object.size)?, modified_ms });
             }
         }
         let next = match reply.is_truncated {
-            Some(true) => Some(required(reply.next_continuation_token, "a token for the next page")?),
+            Some(true) => Some(required(next_page(reply.next_continuation_token, from.as_deref())?, "a page token")?),
             _ => None,
         };
         Ok(Page { entries, next })

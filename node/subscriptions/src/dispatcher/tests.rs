@@ -150,18 +150,9 @@ impl Model {
         }
     }
 
-    fn store(&mut self, writes: Vec<stored::Write>) {
-        for (key, value) in writes {
-            match value {
-                Some(value) => self.records.insert(key.into(), value),
-                None => self.records.remove(&key[..]),
-            };
-        }
-    }
-
     fn save(&mut self) {
         let writes = stored::changes("pool", &mut self.dispatcher.cursor);
-        self.store(writes);
+        stored::apply(&mut self.records, writes);
         self.saved = (self.acked.clone(), self.refusals.clone());
     }
 
@@ -169,7 +160,7 @@ impl Model {
     fn restart(&mut self) {
         let mut writes = stored::changes("pool", &mut self.dispatcher.cursor);
         writes.truncate(self.random.usize(..=writes.len()));
-        self.store(writes);
+        stored::apply(&mut self.records, writes);
         let (cursor, _) = stored::load(&self.records).unwrap().subscriptions.remove("pool").unwrap();
         let acked = BTreeSet::from_iter((FIRST_OFFSET..self.end).filter(|offset| cursor.is_acked(*offset)));
         assert!(acked.is_subset(&self.acked), "a message was lost");
@@ -361,7 +352,7 @@ fn no_part_of_a_saved_reset_acknowledges_what_neither_state_did() {
         model.dispatcher.reset(FIRST_OFFSET + 15);
         let mut writes = stored::changes("pool", &mut model.dispatcher.cursor);
         writes.truncate(kept);
-        model.store(writes);
+        stored::apply(&mut model.records, writes);
         let (cursor, _) = &stored::load(&model.records).unwrap().subscriptions["pool"];
         assert_eq!(cursor.unacked_in(&(FIRST_OFFSET + 20..FIRST_OFFSET + 90)), 70);
     }

@@ -65,9 +65,9 @@ fn a_quota_keeps_producers_out_until_the_backlog_shrinks() {
 }
 
 #[test]
-fn a_quota_that_evicts_keeps_the_newest() {
+fn a_quota_that_skips_keeps_the_newest() {
     Machine::new().run(1, async |rig| {
-        let partition = rig.create(&[("backlog.quota.bytes", "33400"), ("backlog.quota.size.policy", "evict")]).await;
+        let partition = rig.create(&[("backlog.quota.bytes", "33400"), ("backlog.quota.size.policy", "skip")]).await;
         let consumer = rig.join(partition).await;
         rig.publish(partition, 0..100, 1).await;
         pass(3).await;

@@ -1,5 +1,6 @@
 mod backlogs;
 mod cursors;
+mod growth;
 mod limits;
 mod neighbours;
 mod producers;

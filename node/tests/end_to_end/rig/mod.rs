@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 pub use self::child::{Child, firn};
 pub use self::client::Client;
-pub use self::node::{Home, Node, get, http};
+pub use self::node::{Home, Node, get, head_and_body, http};
 pub use self::wire::Wire;
 pub use self::writer::{BATCH_BYTES, Writer};
 

@@ -132,13 +132,17 @@ pub fn get(address: &str, path: &str) -> (u16, String) {
 }
 
 pub fn http(address: &str, request: &str) -> (u16, String) {
+    let (head, body) = head_and_body(address, request);
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), String::from_utf8(body).unwrap())
+}
+
+pub fn head_and_body(address: &str, request: &str) -> (String, Vec<u8>) {
     let mut socket = TcpStream::connect(address).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     // A server that refuses a request in mid-stream resets the connection after its reply.
     let mut reply = Vec::new();
     let _ = socket.write_all(request.as_bytes());
     let _ = socket.read_to_end(&mut reply);
-    let reply = String::from_utf8(reply).unwrap();
-    let (head, body) = reply.split_once("\r\n\r\n").expect("an HTTP reply");
-    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+    let end = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").expect("an HTTP reply");
+    (String::from_utf8_lossy(&reply[..end]).into_owned(), reply[end + 4..].to_vec())
 }

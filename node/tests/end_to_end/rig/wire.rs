@@ -5,7 +5,9 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use firn_kafka_wire::{Request, ResponseHeader, encode_request};
+use firn_kafka_wire::sasl_authenticate::SaslAuthenticateRequest;
+use firn_kafka_wire::sasl_handshake::SaslHandshakeRequest;
+use firn_kafka_wire::{ErrorCode, Request, ResponseHeader, encode_request};
 use firn_pulsar_wire::{Command, Frame};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
@@ -45,6 +47,12 @@ impl Wire {
     pub fn kafka<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
         let mut frame = self.exchange(&encode_request(0, version, "test", request).unwrap().to_bytes())?;
         Ok(ResponseHeader::decode(&mut frame).unwrap().decode_body(&frame, version, 64 << 20).unwrap())
+    }
+
+    /// By Kafka's mechanism PLAIN.
+    pub fn sign_in_plainly(&mut self, user: &str, password: &str) -> io::Result<ErrorCode> {
+        self.kafka(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
+        Ok(self.kafka(2, &SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into() })?.error_code)
     }
 
     pub fn pulsar(&mut self, command: impl Into<Command>) -> io::Result<Command> {

@@ -10,6 +10,7 @@ use crate::rig::{Home, Wire, http};
 const NODE_READS: &str = "GET /metrics, GET /api/v1/check, GET /api/v1/check/1, GET /api/v1/repair, GET /api/v1/drain, \
     GET /admin/v2/clusters, GET /admin/v2/brokers/health, GET /admin/v2/tenants, GET /admin/v2/tenants/public, \
     GET /admin/v2/namespaces/public, GET /admin/v3/transactions/a, GET /nothing, \
+    GET /admin/v2/brokers/ready, GET /admin/v2/brokers/leaderBroker, GET /admin/v2/brokers/a/tiered-storage-enabled, \
     GET /, GET /status.css, GET /status.js, GET /api/v1/status";
 const NODE_CHANGES: &str = "POST /api/v1/check, POST /api/v1/repair, POST /api/v1/drain, GET /api/v1/users, \
     GET /api/v1/users/admin, PUT /api/v1/users/a, PATCH /api/v1/users/a, DELETE /api/v1/users/a, \
@@ -22,7 +23,8 @@ const TOPIC_LOOKS: &str = "GET {own}, GET {own}/partitions, GET {own}/partitions
     GET {t}/subscriptions, GET {t}/subscription/g/properties, GET {t}/messageid/0, GET {t}/lastMessageId, \
     PUT {t}/backlogSize, GET {t}/backlog, GET {t}/stats, GET {t}/partitioned-stats, GET {t}/internalStats, \
     GET {t}/partitioned-internalStats, GET {t}/offload, GET {t}/retention, GET {s}/schema, GET {s}/schema/0, \
-    GET {s}/schemas, POST {s}/compatibility, POST {s}/version, GET /lookup/v2/topic/persistent/public/default/t";
+    GET {s}/schemas, POST {s}/compatibility, POST {s}/version, GET /lookup/v2/topic/persistent/public/default/t, \
+    GET /lookup/v2/topic/persistent/public/default/t/bundle";
 const TOPIC_READS: &str = "GET {t}/ledger/0/entry/0, GET {t}/examinemessage, GET {t}/subscription/g/position/1, \
     PUT {t}/subscription/g, PUT {t}/subscription/g/properties, POST {t}/subscription/g/skip/1, \
     POST {t}/subscription/g/skip_all, POST {t}/subscription/g/resetcursor/0, POST {t}/subscription/g/expireMessages/1, \
@@ -139,4 +141,23 @@ fn only_a_writer_has_a_topic_created_on_the_way() {
         let route = "GET /admin/v2/persistent/public/default/t/partitions?checkAllowAutoCreation=true";
         assert_eq!(guarded.request(Some(&guarded.add_user(user, &[grant])), route, "").0, expected);
     }
+}
+
+/// Routes are matched by slice patterns, so a word in one of those that no list has belongs to an untested route.
+#[test]
+fn the_lists_of_routes_have_every_word_that_the_port_matches() {
+    let lists = [NODE_READS, NODE_CHANGES, NAMESPACE_LOOKS, NAMESPACE_CHANGES, TOPIC_LOOKS, TOPIC_READS, TOPIC_CHANGES];
+    let listed = Vec::from_iter(lists.iter().flat_map(|list| list.split([' ', ',', '/'])));
+    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("admin/src");
+    let files = std::fs::read_dir(source.join("pulsar")).unwrap().map(|entry| entry.unwrap().path());
+    let mut words = 0;
+    for file in files.chain([source.join("routes.rs")]) {
+        let text = std::fs::read_to_string(&file).unwrap();
+        let patterns = text.lines().filter_map(|line| Some(line.split_once(" =>")?.0.split_once('[')?.1));
+        for word in patterns.flat_map(|pattern| pattern.split('"').skip(1).step_by(2)) {
+            assert!(listed.contains(&word), "{file:?} has a route with {word:?}: add it to the list of its grant");
+            words += 1;
+        }
+    }
+    assert!(words > 50, "routes are no longer written as this test expects");
 }

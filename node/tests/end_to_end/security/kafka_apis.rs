@@ -91,6 +91,7 @@ impl Walk {
             self.refuses(8, commit, code, is_own);
             let topic = new!(offset_fetch::OffsetFetchRequestTopic { name: name.clone(), partition_indexes: vec![0] });
             let fetch = new!(offset_fetch::OffsetFetchRequest { group_id: group.into(), topics: Some(vec![topic]) });
+            self.refuses(1, fetch.clone(), code, is_own);
             self.refuses(7, fetch, code, is_own);
         }
         let all = new!(offset_fetch::OffsetFetchRequest { group_id: "other".into(), topics: None });

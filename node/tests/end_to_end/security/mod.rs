@@ -7,12 +7,9 @@ mod sign_in;
 mod tls;
 
 use std::fs;
-use std::io;
 use std::process::Output;
 
 use firn_kafka_wire::ErrorCode;
-use firn_kafka_wire::sasl_authenticate::SaslAuthenticateRequest;
-use firn_kafka_wire::sasl_handshake::SaslHandshakeRequest;
 use firn_pulsar_wire::{Command, Connect};
 use serde_json::{Value, json};
 
@@ -81,7 +78,7 @@ impl Guarded {
 
     fn kafka_as(&self, user: &str) -> Wire {
         let mut wire = Wire::plain(&self.node.kafka);
-        assert_eq!(sign_in_plainly(&mut wire, user, PASSWORD).unwrap(), ErrorCode::NONE);
+        assert_eq!(wire.sign_in_plainly(user, PASSWORD).unwrap(), ErrorCode::NONE);
         wire
     }
 
@@ -90,11 +87,6 @@ impl Guarded {
         assert!(matches!(wire.pulsar(connect("token", token)).unwrap(), Command::Connected(_)));
         wire
     }
-}
-
-fn sign_in_plainly(wire: &mut Wire, user: &str, password: &str) -> io::Result<ErrorCode> {
-    wire.kafka(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
-    Ok(wire.kafka(2, &SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into() })?.error_code)
 }
 
 fn connect(method: &str, secret: &str) -> Connect {

@@ -11,7 +11,7 @@ use firn_kafka_wire::{ErrorCode, Frame};
 use firn_scram::{Attempt, Mechanism};
 use serde_json::json;
 
-use super::{Guarded, PASSWORD, sign_in_plainly};
+use super::{Guarded, PASSWORD};
 use crate::rig::{Home, Wire, eventually, firn, require};
 
 fn topics(wire: &mut Wire) -> Option<usize> {
@@ -45,8 +45,8 @@ fn every_mechanism_takes_the_password_and_gives_one_try() {
         }
         let mut wire = Wire::plain(&guarded.node.kafka);
         let expected = if is_right { ErrorCode::NONE } else { ErrorCode::SASL_AUTHENTICATION_FAILED };
-        assert_eq!(sign_in_plainly(&mut wire, pair.0, pair.1).unwrap(), expected);
-        assert_ne!(sign_in_plainly(&mut wire, "admin", PASSWORD).ok(), Some(ErrorCode::NONE));
+        assert_eq!(wire.sign_in_plainly(pair.0, pair.1).unwrap(), expected);
+        assert_ne!(wire.sign_in_plainly("admin", PASSWORD).ok(), Some(ErrorCode::NONE));
     }
     assert_eq!(guarded.node.metric("firn_auth_failures_total{listener=\"kafka\"}"), 6);
     let reply =

@@ -12,10 +12,11 @@ use firn_pulsar_wire::{Command, Lookup};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::ClientConfig;
 
-use super::{Guarded, PASSWORD, connect, sign_in_plainly};
+use super::{Guarded, PASSWORD, connect};
 use crate::rig::{Client, Home, Wire, eventually, firn, require};
 
-const SERVER: [&str; 3] = ["tls.certificate=localhost.pem", "tls.key=localhost.key", "tls.listeners=kafka,pulsar"];
+const SERVER: [&str; 3] =
+    ["tls.certificate.file=localhost.pem", "tls.key.file=localhost.key", "tls.listeners=kafka,pulsar"];
 
 struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
@@ -112,13 +113,13 @@ fn clients_are_sent_back_to_the_name_that_they_asked_for_and_plain_ones_away() {
 fn a_certificate_signs_its_user_in_if_the_right_authority_made_it() {
     let (home, authority) = secured();
     let (forged, unknown) = (Authority::new(&home, "other").issue("admin"), authority.issue("nobody"));
-    let guarded = Guarded::start_in(home, &[&SERVER[..], &["tls.client.ca=ca.pem"]].concat());
+    let guarded = Guarded::start_in(home, &[&SERVER[..], &["tls.client.ca.file=ca.pem"]].concat());
     guarded.add_user("ada", &[]);
     let (ada, open) = (authority.issue("ada"), |identity| Wire::tls(&guarded.node.kafka, authority.client(identity)));
     let served = [Some(&ada), Some(&unknown), Some(&forged), None].map(|identity| is_served(&mut open(identity)));
     assert_eq!(served, [true, false, false, false]);
     for identity in [Some(&ada), Some(&unknown), None] {
-        assert_eq!(sign_in_plainly(&mut open(identity), "admin", PASSWORD).unwrap(), ErrorCode::NONE);
+        assert_eq!(open(identity).sign_in_plainly("admin", PASSWORD).unwrap(), ErrorCode::NONE);
     }
     let reply = Wire::tls(&guarded.node.pulsar, authority.client(Some(&ada))).pulsar(connect("tls", "")).unwrap();
     assert!(matches!(reply, Command::Connected(_)), "{reply:?}");
@@ -128,7 +129,8 @@ fn a_certificate_signs_its_user_in_if_the_right_authority_made_it() {
 fn a_required_certificate_keeps_others_off_every_listener() {
     let (home, authority) = secured();
     let ada = authority.issue("ada");
-    let node = home.start_with(&[SERVER[0], SERVER[1], "tls.client.ca=ca.pem", "tls.client.certificates=required"]);
+    let node =
+        home.start_with(&[SERVER[0], SERVER[1], "tls.client.ca.file=ca.pem", "tls.client.certificates=required"]);
     for identity in [None, Some(&ada)] {
         assert_eq!(is_served(&mut Wire::tls(&node.kafka, authority.client(identity))), identity.is_some());
         let connected = Wire::tls(&node.pulsar, authority.client(identity)).pulsar(connect("tls", ""));

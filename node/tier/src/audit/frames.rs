@@ -86,7 +86,7 @@ impl<'a> RemoteFrames<'a> {
         }
         Ok(Self {
             store,
-            key: segment.link.name().data_key(&view.folder).into(),
+            key: segment.link.name().log_key(&view.folder).into(),
             data_key,
             header: Some(data_header(view.id, segment.link.name())),
             unrequested: chunks.into(),

@@ -14,7 +14,7 @@ use firn_format::FormatError;
 use firn_store::{ErrorKind, Store};
 
 pub use self::frames::RemoteFrames;
-pub use self::names::{Object, ObjectName, Place};
+pub use self::names::{Object, ObjectName, Place, is_segment_data};
 pub use self::segment::RemoteSegment;
 pub use self::walk::{Copies, RemotePage, Step, Walk};
 use crate::TierError;
@@ -62,7 +62,7 @@ pub(crate) fn decoded<T>(
         Err(flaw) => return Ok(Err(flaw)),
     };
     match decode(&bytes) {
-        Err(error @ FormatError::UnknownSection { .. }) => {
+        Err(error) if error.needs_newer_release() => {
             Err(TierError::Unavailable(format!("cannot read {place:?}: {error}")))
         }
         outcome => Ok(outcome.map_err(|error| Flaw::Damaged(error.to_string()))),

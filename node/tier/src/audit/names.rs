@@ -30,13 +30,17 @@ impl ObjectName {
         self.0.base_offset
     }
 
+    pub fn shares_attempt_with(self, other: Self) -> bool {
+        self.0.attempt == other.0.attempt
+    }
+
     pub fn objects(self) -> &'static [Object] {
         if self.0.is_segment() { &[Object::Data, Object::Index, Object::Manifest] } else { &[Object::Page] }
     }
 
     pub fn key(self, folder: &str, object: Object) -> String {
         match object {
-            Object::Data => self.0.data_key(folder),
+            Object::Data => self.0.log_key(folder),
             Object::Index => self.0.index_key(folder),
             Object::Manifest => self.0.manifest_key(folder),
             Object::Page => self.0.page_key(folder),
@@ -91,6 +95,11 @@ impl<'a> Place<'a> {
         let object = if file == "head" { None } else { Some(ObjectName::parse(file)?) };
         (id.folder(topic) == folder).then_some(Self::Partition { topic, id, folder, object })
     }
+}
+
+/// Whether a key under the prefix holds a segment's chunks, and so is neither small nor rewritten.
+pub fn is_segment_data(key: &str) -> bool {
+    key.ends_with(".log") && !key.starts_with("metadata/")
 }
 
 fn is_metadata_name(name: &str) -> bool {

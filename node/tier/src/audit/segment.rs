@@ -102,7 +102,7 @@ impl RemoteSegment {
     ) -> Result<Found<Unlocked>, TierError> {
         let (id, link, keys) = (view.id, self.link, keys.cloned());
         let key = link.name().index_key(&view.folder);
-        let is_encrypted = view.head.encrypted_from.is_some_and(|from| link.summary.base_offset >= from);
+        let is_encrypted = view.head.is_encrypted(&link);
         off_shard(move || {
             let index = match decoded(&key, bytes, |bytes| Index::decode(bytes, id, &link))? {
                 Ok(index) => index,

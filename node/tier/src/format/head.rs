@@ -77,6 +77,11 @@ impl Head {
         self.epochs.last().map(|&(epoch, _)| epoch)
     }
 
+    /// Whether a segment's index must show that it is encrypted.
+    pub fn is_encrypted(&self, segment: &Link) -> bool {
+        self.encrypted_from.is_some_and(|from| segment.summary.base_offset >= from)
+    }
+
     /// `None` before the first commit.
     pub fn writer(&self) -> Option<Claim> {
         self.epoch().map(|epoch| Claim { node: self.node, epoch: Epoch(epoch) })

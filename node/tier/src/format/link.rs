@@ -64,7 +64,7 @@ impl Name {
         Some(Self { height, base_offset: Offset(base_offset.parse().ok()?), attempt })
     }
 
-    pub fn data_key(&self, folder: &str) -> String {
+    pub fn log_key(&self, folder: &str) -> String {
         format!("{folder}/{}.log", self.stem())
     }
 
@@ -82,7 +82,7 @@ impl Name {
 
     pub fn keys(&self, folder: &str) -> Vec<String> {
         if self.is_segment() {
-            vec![self.manifest_key(folder), self.index_key(folder), self.data_key(folder)]
+            vec![self.manifest_key(folder), self.index_key(folder), self.log_key(folder)]
         } else {
             vec![self.page_key(folder)]
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use firn_io::{Disk, random_id};
 use firn_log::{SegmentNumber, Summary};
-use firn_records::{Epoch, Offset, PartitionId};
+use firn_records::{Offset, PartitionId};
 use firn_store::{Store, Version};
 
 use super::chain::{EVERY_OFFSET, Source};
@@ -26,8 +26,6 @@ pub struct Adopted {
     /// Of all segments, as retention counts it.
     pub size_bytes: u64,
     pub next_number: SegmentNumber,
-    /// Each epoch that has written the head, and where the log ended when it first did. The last is the new one.
-    pub epochs: Vec<(Epoch, Offset)>,
     /// The producer state at `end`, or nothing if none is known.
     pub producers: Vec<u8>,
     /// Why the last manifest gave no producer state, if it is missing or damaged. No record is lost by that.
@@ -48,12 +46,11 @@ pub async fn adopt_partition(
     let place = RemoteFolder { store, id, folder, local: Some((disk, directory)) };
     let (head, version) = place.take_over(claim).await?;
     let (producers, manifest_fault) = place.last_producers(&head, keys).await?;
-    let epochs = head.epochs.iter().map(|&(epoch, start)| (Epoch(epoch), Offset(start))).collect();
     let (offsets, end, next_number) = (head.offsets(), head.end_offset(), head.next_number);
     let oldest = head.links.first().map(|link| link.summary);
     let size_bytes = head.links.iter().map(|link| link.summary.size_bytes).fold(0, u64::saturating_add);
     place.record(&State::committed(head, version)).await?;
-    Ok(Adopted { offsets, end, oldest, size_bytes, next_number, epochs, producers, manifest_fault })
+    Ok(Adopted { offsets, end, oldest, size_bytes, next_number, producers, manifest_fault })
 }
 
 /// Fails where [`adopt_partition`] would for the head or a key. It changes nothing.

@@ -13,7 +13,7 @@ use crate::TierError;
 use crate::format::{AttemptId, Head, Index, Link, Name};
 use crate::object::find;
 use crate::remote_folder::{CONCURRENCY, Listed, RemoteFolder};
-use crate::write::each_to_its_end;
+use crate::requests::each_to_its_end;
 
 pub(super) const EVERY_OFFSET: Range<Offset> = Offset(0)..Offset(u64::MAX);
 

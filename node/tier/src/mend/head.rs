@@ -79,27 +79,21 @@ pub async fn rebuild_state(
     place.record(&State::committed(head, version)).await
 }
 
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub struct RebuiltHead {
-    /// `None` if it holds no segment.
-    pub offsets: Option<Range<Offset>>,
-    /// What neither a manifest nor an index describes. The head holds these offsets, and reads of them fail.
-    pub holes: Vec<Range<Offset>>,
-}
-
 /// Writes a head that is missing or damaged from what the segments say of themselves. A sound one stays. It deletes
 /// nothing. The log start falls back to the first whole segment, and what was uploaded but not committed is taken in.
+///
+/// Returns the offsets that the head holds, if any. Reads fail of those that neither a manifest nor an index describes.
 pub async fn rebuild_head_from_manifests(
     store: &dyn Store,
     keys: Option<&Keys>,
     claim: Claim,
     id: PartitionId,
     folder: &str,
-) -> Result<RebuiltHead, TierError> {
+) -> Result<Option<Range<Offset>>, TierError> {
     let place = RemoteFolder { store, id, folder, local: None };
     let (found, version) = place.head_or_damage().await?;
     if let Some(head) = found {
-        return Ok(RebuiltHead { offsets: head.offsets(), holes: Vec::new() });
+        return Ok(head.offsets());
     }
     check_prefix(store, claim).await?;
     let mut chain = place.chain(&place.list(EVERY_OFFSET).await?).await?;
@@ -118,8 +112,7 @@ pub async fn rebuild_head_from_manifests(
     place.store_pages(pages).await?;
     let head = old.successor(old.attempt, claim);
     place.swap(&head, version).await?;
-    let holes = chain.iter().filter(|each| each.source == Source::Hole).map(|hole| hole.link.offsets()).collect();
-    Ok(RebuiltHead { offsets: head.offsets(), holes })
+    Ok(head.offsets())
 }
 
 impl RemoteFolder<'_> {
@@ -129,7 +122,7 @@ impl RemoteFolder<'_> {
         let Some(object) = find(self.store, &key).await? else { return Ok((None, None)) };
         match Head::decode(&object.body, self.id) {
             Ok(head) => Ok((Some(head), Some(object.version))),
-            Err(error) => TierError::unless_damage(&key, error).map(|()| (None, Some(object.version))),
+            Err(error) => TierError::unless_damage(&key, &error).map(|()| (None, Some(object.version))),
         }
     }
 }

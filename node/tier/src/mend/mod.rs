@@ -9,5 +9,5 @@ mod replace;
 
 pub use self::adopt::{Adopted, adopt_partition, check_adoptable};
 pub use self::descriptions::rebuild_index;
-pub use self::head::{RebuiltHead, rebuild_head_from_manifests, rebuild_state};
+pub use self::head::{rebuild_head_from_manifests, rebuild_state};
 pub use self::pages::rebuild_pages;

@@ -7,7 +7,7 @@ use firn_store::Store;
 use crate::format::{Head, Link, Name, PAGE_LINKS, Page};
 use crate::object::{find, put_and_compare};
 use crate::remote_folder::{CONCURRENCY, Listed, RemoteFolder};
-use crate::write::each_to_its_end;
+use crate::requests::each_to_its_end;
 use crate::{RemoteLog, TierError};
 
 /// The way from a head to one of its segments.

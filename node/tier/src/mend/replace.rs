@@ -4,14 +4,14 @@ use firn_io::random_id;
 use firn_log::SealedSegment;
 
 use crate::format::{AttemptId, Garbage, Link, Name};
-use crate::write::GARBAGE_LIMIT;
+use crate::write::OFFLOAD_GARBAGE_LIMIT;
 use crate::{RemoteLog, TierError};
 
 impl RemoteLog {
     /// `segment` takes the place of the one with its offsets, whose objects are then deleted. Its size and timestamps
     /// may differ. `Moved` if the head has no segment that begins there.
     pub async fn replace(&self, segment: &SealedSegment) -> Result<(), TierError> {
-        self.make_way(GARBAGE_LIMIT).await?;
+        self.make_way(OFFLOAD_GARBAGE_LIMIT).await?;
         let (place, summary) = (self.remote_folder(), segment.summary());
         let descent = place.path_to(&self.head(), summary.base_offset).await?;
         let (mut old, attempt) = (descent.segment, AttemptId(random_id()));
@@ -19,7 +19,7 @@ impl RemoteLog {
             return Err(TierError::Local(format!(
                 "cannot put {} in the place of {:?} in the bucket: it ends at offset {}, not {}; put a good copy back",
                 segment.path().display(),
-                old.name().data_key(&self.folder),
+                old.name().log_key(&self.folder),
                 summary.end_offset,
                 old.summary.end_offset
             )));

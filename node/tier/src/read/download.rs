@@ -49,7 +49,7 @@ impl RemoteLog {
     /// Asks the ring each time, so that a key that is put back counts at once.
     pub(super) fn data_key(&self, index: &Index) -> Result<SegmentKey, TierError> {
         let data_key = index.data_key(self.id, self.tier.keys());
-        let data_key = data_key.map_err(|reason| TierError::locked(&index.name.data_key(&self.folder), reason))?;
+        let data_key = data_key.map_err(|reason| TierError::locked(&index.name.log_key(&self.folder), reason))?;
         Ok(data_key.map(Arc::new))
     }
 
@@ -99,7 +99,7 @@ impl RemoteLog {
             } else {
                 count += keys[1..].iter().take_while(|key| !disk_cache.holds(**key)).count();
                 let outcomes =
-                    self.download_apart_if_need_be(&segment.data_key(&self.folder), data_key, &chunks[..count]).await;
+                    self.download_apart_if_need_be(&segment.log_key(&self.folder), data_key, &chunks[..count]).await;
                 drop(reserved.take());
                 for ((chunk, &key), outcome) in chunks.iter().zip(keys).zip(outcomes) {
                     if let Ok((_, Some(stored))) = &outcome {
@@ -170,7 +170,7 @@ impl RemoteLog {
     async fn read_index(&self, cache_key: Key, link: Link, reserved: Option<Lease>) -> Result<Index, TierError> {
         const ON_SHARD_BYTES: usize = 16 << 10;
         let (key, id) = (link.name().index_key(&self.folder), self.id);
-        let is_encrypted = self.head().encrypted_from.is_some_and(|from| link.summary.base_offset >= from);
+        let is_encrypted = self.head().is_encrypted(&link);
         // The inner error is a missing key, which is no fault of the bytes.
         let open = async |bytes: Bytes| {
             let is_small = bytes.len() <= ON_SHARD_BYTES;

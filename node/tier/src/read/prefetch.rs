@@ -144,7 +144,7 @@ impl RemoteLog {
     /// For a load that starts with `key`.
     fn may_prefetch(&self, reader: &Reader, key: Key, stored_bytes: usize, memory_bytes: usize) -> bool {
         let (readers, disk_cache) = (&self.tier.readers, &self.tier.disk_cache);
-        let concurrency = self.tier.settings.prefetch_concurrency as usize;
+        let concurrency = self.tier.settings.prefetch_max_downloads as usize;
         let may_download = !self.is_repeating(reader) && disk_cache.has_room_ahead(stored_bytes);
         (may_download || disk_cache.holds(key))
             && readers.downloads.count() < concurrency

@@ -3,9 +3,8 @@
 use firn_records::{Epoch, Offset};
 use firn_store::{ErrorKind, Verdict};
 
-use super::commits::break_call;
 use super::mending::{key_of, offloaded, packed_rig};
-use super::rig::{CLAIM, DIRECTORY, FOLDER, ID, Rig};
+use super::rig::{CLAIM, DIRECTORY, FOLDER, ID, Rig, break_call};
 use super::source::{sealed, sealed_from, with_producer};
 use crate::format::Head;
 use crate::{
@@ -77,7 +76,7 @@ fn adoption_fences_the_old_node_and_gives_the_same_after_a_fault_at_any_call() {
                 assert!(first.is_err() || calls.load(std::sync::atomic::Ordering::Relaxed) == 3);
                 rig.store.clear_hook();
                 let adopted = adopt(&rig).await.unwrap();
-                assert_eq!(adopted.epochs, [(Epoch(0), Offset(0)), (Epoch(1), Offset(86))]);
+                assert_eq!(rig.open().await.head().epochs, [(0, 0), (1, 86)]);
                 assert_eq!((adopted.end, adopted.next_number), (Offset(86), segments[43].summary().number));
                 assert_eq!(adopted.producers, segments[42].producers());
                 assert_eq!(rig.open().await.offsets(), adopted.offsets);

@@ -110,6 +110,27 @@ fn a_bucket_that_fails_and_a_key_that_is_lacking_lose_nothing() {
 }
 
 #[test]
+fn a_later_format_version_is_damage_only_if_the_checksum_does_not_cover_it() {
+    let (rig, view) = offloaded(false);
+    let [index, manifest] = [Object::Index, Object::Manifest].map(|object| key(&view, object));
+    rig.store.damage(&index, |bytes| bytes[8] = 2);
+    assert!(matches!(read(&rig, &view), Ok((lost, None, Some(Flaw::Damaged(_)))) if lost.is_empty()));
+
+    for key in [&index, &manifest] {
+        rig.store.damage(key, |bytes| {
+            bytes[8] = 2;
+            let end = bytes.len() - 4;
+            let checksum = firn_checksum::crc32c(&bytes[..end]);
+            bytes[end..].copy_from_slice(&checksum.to_le_bytes());
+        });
+    }
+    let rebuilt = rig.run(crate::rebuild_index(&rig.store, ID, FOLDER, Offset(0)));
+    for error in [read(&rig, &view).unwrap_err(), rebuilt.unwrap_err()] {
+        assert!(matches!(&error, TierError::Unavailable(text) if text.contains("newer release")), "{error:?}");
+    }
+}
+
+#[test]
 fn a_walk_takes_each_page_from_whichever_copy_is_sound() {
     let (rig, (_source, segments)) = (Rig::new(2, 8), sealed(&[1; 110], 8));
     rig.run(async {

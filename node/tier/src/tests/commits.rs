@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use firn_io::{sleep, spawn};
@@ -12,13 +12,12 @@ use firn_log::SealedSegment;
 use firn_records::{Epoch, Offset};
 use firn_store::{Call, ErrorKind, Operation, Verdict};
 
-use super::rig::{DIRECTORY, FOLDER, ID, Rig};
+use super::rig::{DIRECTORY, DOWN, FOLDER, ID, Rig, break_call};
 use super::source::sealed;
 use crate::format::Head;
 use crate::{Claim, RemoteLog, TierError};
 
 const VALUE_BYTES: usize = 24 << 10;
-const DOWN: Verdict = Verdict::Fail(ErrorKind::Unavailable);
 
 /// Enough to fill a page. The second takes two parts.
 fn segments() -> Vec<SealedSegment> {
@@ -63,20 +62,6 @@ async fn recover(rig: &Rig, log: &Rc<RemoteLog>, segments: &[SealedSegment], pro
     workload(log, segments, promised).await.unwrap();
     assert_eq!(log.offsets(), Some(segments[41].summary().base_offset..segments[41].summary().end_offset));
     rig.assert_tidy(log).await;
-}
-
-/// Gives `verdict` to call number `place`, and if `is_lasting` fails all later ones. Returns the count of calls.
-pub fn break_call(rig: &Rig, place: u64, verdict: Verdict, is_lasting: bool) -> Arc<AtomicU64> {
-    let calls = Arc::new(AtomicU64::new(0));
-    let counter = calls.clone();
-    rig.store.set_hook(move |_| {
-        std::future::ready(match counter.fetch_add(1, Relaxed) {
-            number if number == place => verdict,
-            number if number > place && is_lasting => DOWN,
-            _ => Verdict::Proceed,
-        })
-    });
-    calls
 }
 
 #[test]

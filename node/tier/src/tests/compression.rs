@@ -8,9 +8,9 @@ use std::time::Duration;
 use firn_io::sleep;
 use firn_records::{Batch, BatchBuilder, Codec, Epoch, Offset};
 use firn_settings::Size;
-use firn_store::{Call, ErrorKind, MemoryStore, Operation, Verdict};
+use firn_store::{Call, MemoryStore, Operation, Verdict};
 
-use super::rig::{FOLDER, MIB, Rig, ring_of};
+use super::rig::{DOWN, FOLDER, MIB, Rig, break_call, ring_of};
 use super::source::{STEP, sealed, sealed_from};
 use crate::format::Chunk;
 use crate::{Compression, Keys, TierError};
@@ -40,7 +40,7 @@ fn a_segment_that_shrinks_into_one_part_takes_one_put_and_keeps_its_local_size()
     rig.run(async {
         let log = rig.open().await;
         log.offload(&segments).await.unwrap();
-        let stored_bytes = rig.store.peek(&rig.index(&log, 0).name.data_key(FOLDER)).unwrap().len();
+        let stored_bytes = rig.store.peek(&rig.index(&log, 0).name.log_key(FOLDER)).unwrap().len();
         assert!(stored_bytes < MIB / 10, "{stored_bytes}");
         assert_eq!(rig.store.usage(Operation::BeginUpload).requests, 0);
         assert_eq!(rig.metric("firn_offload_stored_bytes_total"), stored_bytes);
@@ -121,11 +121,8 @@ fn parts_are_full_and_go_in_parallel_within_the_upload_memory() {
 fn a_failure_of_any_call_of_a_compressed_upload_leaves_no_upload_behind() {
     let segments = sealed_from(&[20], VALUE_BYTES, |offset| noisy(offset, VALUE_BYTES / 2, Codec::None)).1;
     for place in 0.. {
-        let (rig, calls) = (compressing(place), AtomicU64::new(0));
-        rig.store.set_hook(move |_| {
-            let is_broken = calls.fetch_add(1, Relaxed) == place;
-            std::future::ready(if is_broken { Verdict::Fail(ErrorKind::Unavailable) } else { Verdict::Proceed })
-        });
+        let rig = compressing(place);
+        break_call(&rig, place, DOWN, false);
         let outcome = rig.run(async { rig.open().await.offload(&segments).await });
         if outcome.is_ok() {
             return assert!(rig.store.usage(Operation::PutPart).requests > 1 && place > 8, "{place}");
@@ -144,7 +141,7 @@ fn a_chunk_must_decompress_to_the_size_in_its_index() {
         log.offload(&segments).await.unwrap();
         let mut index = rig.index(&log, 0);
         let chunk = index.chunks[0];
-        let stored = rig.store.peek(&index.name.data_key(FOLDER)).unwrap().slice(chunk.position as usize..);
+        let stored = rig.store.peek(&index.name.log_key(FOLDER)).unwrap().slice(chunk.position as usize..);
         assert_eq!(chunk.open(stored.clone(), None).unwrap().frames.len(), 4);
         for plain_bytes in [0, chunk.plain_bytes - 1, chunk.plain_bytes + 1] {
             let error = Chunk { plain_bytes, ..chunk }.open(stored.clone(), None).unwrap_err();

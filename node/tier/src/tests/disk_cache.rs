@@ -71,7 +71,7 @@ fn a_cache_smaller_than_a_segment_or_a_chunk_serves_what_fits_and_wedges_nobody(
             gets(&rig, &log, mib(0..8)).await;
             assert_eq!(gets(&rig, &log, mib(6..8)).await == 0, disk_bytes == 3 * MIB);
             assert!(file_bytes(&rig).unwrap_or(0) <= disk_bytes);
-            assert_eq!([metric(&rig, "damaged_total"), metric(&rig, "failures_total")], [0, 0]);
+            assert_eq!([metric(&rig, "damaged_total"), metric(&rig, "errors_total")], [0, 0]);
         });
     }
 }
@@ -161,7 +161,7 @@ fn copies_stay_compressed_and_encrypted_and_need_their_key() {
         assert!(file.len() < MIB / 4 && find(&2u64.to_le_bytes().repeat(8)).is_none());
         let mut places = Vec::new();
         for index in [0, 1].map(|place| rig.index(&log, place)) {
-            let object = rig.store.peek(&index.name.data_key(FOLDER)).unwrap();
+            let object = rig.store.peek(&index.name.log_key(FOLDER)).unwrap();
             for chunk in &index.chunks {
                 assert_eq!((chunk.codec, chunk.key), (1, 1));
                 let stored = &object[chunk.position as usize..chunk.positions().end as usize];
@@ -198,7 +198,7 @@ fn a_full_failing_or_hung_disk_turns_caching_off_for_a_while() {
             disk.set_capacity(1 << 40);
             disk.set_hung(false);
             assert!(gets(&rig, &log, mib(0..8)).await > 0);
-            assert_eq!((file_bytes(&rig), metric(&rig, "bytes"), metric(&rig, "failures_total")), (None, 0, 1));
+            assert_eq!((file_bytes(&rig), metric(&rig, "bytes"), metric(&rig, "errors_total")), (None, 0, 1));
 
             sleep(MINUTE).await;
             gets(&rig, &log, mib(0..16)).await;
@@ -220,7 +220,7 @@ fn its_space_is_freed_on_request_in_the_middle_of_a_read() {
         };
         assert!(futures_util::future::join(gets(&rig, &log, mib(0..16)), free).await.0 > 0);
         assert_eq!((file_bytes(&rig), log.tier.free_disk_cache()), (None, 0));
-        assert_eq!([metric(&rig, "damaged_total"), metric(&rig, "failures_total")], [0, 0]);
+        assert_eq!([metric(&rig, "damaged_total"), metric(&rig, "errors_total")], [0, 0]);
         sleep(MINUTE).await;
         gets(&rig, &log, mib(0..16)).await;
         assert_eq!(gets(&rig, &log, mib(0..16)).await, 0);

@@ -23,7 +23,7 @@ fn holds(bytes: &[u8], text: &[u8]) -> bool {
 }
 
 fn stored(rig: &Rig, name: Name, chunk: &Chunk) -> Bytes {
-    rig.store.peek(&name.data_key(FOLDER)).unwrap().slice(chunk.position as usize..chunk.positions().end as usize)
+    rig.store.peek(&name.log_key(FOLDER)).unwrap().slice(chunk.position as usize..chunk.positions().end as usize)
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn chunks_that_change_places_fail_to_decrypt_and_the_others_are_served() {
         let moves = [(0, &first, 1), (1, &first, 0), (2, &second, 2)];
         for (to, bytes) in moves.map(|(to, from, place)| (to, stored(&rig, from.name, &from.chunks[place]))) {
             let positions = first.chunks[to].position as usize..first.chunks[to].positions().end as usize;
-            rig.store.damage(&first.name.data_key(FOLDER), |object| object[positions].copy_from_slice(&bytes));
+            rig.store.damage(&first.name.log_key(FOLDER), |object| object[positions].copy_from_slice(&bytes));
         }
         for offset in [0, 8, 16] {
             let read = log.read(Offset(offset), MIB).await;

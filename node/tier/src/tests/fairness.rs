@@ -74,7 +74,7 @@ fn a_reader_that_came_first_and_slowed_down_leaves_a_later_one_its_share_of_the_
 #[test]
 fn a_reader_that_came_first_leaves_later_ones_their_share_of_the_downloads() {
     let mut rig = rig(320, 1, 256);
-    rig.settings.prefetch_concurrency = 16;
+    rig.settings.prefetch_max_downloads = 16;
     rig.run(async {
         let log = rig.open().await;
         rig.consume(&log, mib(0..32)).await;

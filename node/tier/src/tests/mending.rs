@@ -10,8 +10,7 @@ use firn_records::Offset;
 use firn_store::{Call, ErrorKind, Verdict};
 use futures_util::future::join;
 
-use super::commits::break_call;
-use super::rig::{DIRECTORY, FOLDER, ID, Rig, ring_of};
+use super::rig::{DIRECTORY, FOLDER, ID, Rig, break_call, ring_of};
 use super::source::sealed;
 use crate::format::{Manifest, Name};
 use crate::{Compression, Keys, RemoteLog, TierError, rebuild_index, rebuild_pages};

@@ -1,6 +1,5 @@
 //! Who may write under a prefix.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,7 +7,7 @@ use bytes::Bytes;
 use firn_records::Epoch;
 use firn_store::{Call, ErrorKind, Operation, Verdict};
 
-use super::rig::{CLAIM, Rig};
+use super::rig::{CLAIM, Rig, break_call};
 use crate::{Claim, PrefixError, TierError, check_prefix, claim_any_prefix, claim_prefix, put_metadata};
 
 const OTHER: Claim = Claim { node: [9; 16], epoch: Epoch(0) };
@@ -39,9 +38,8 @@ fn a_prefix_has_one_owner() {
 fn a_claim_survives_a_fault_at_any_call() {
     for verdict in [Verdict::Fail(ErrorKind::Unavailable), Verdict::LoseReply, Verdict::Repeat] {
         for place in 0..5 {
-            let (rig, calls) = (Rig::new(1, 0), Arc::new(AtomicU64::new(0)));
-            let pick = move |_| if calls.fetch_add(1, Relaxed) == place { verdict } else { Verdict::Proceed };
-            rig.store.set_hook(move |call| std::future::ready(pick(call)));
+            let rig = Rig::new(1, 0);
+            break_call(&rig, place, verdict, false);
             rig.run(async {
                 match claim(&rig, CLAIM).await {
                     Err(PrefixError::Unreachable(_)) if verdict != Verdict::Repeat => claim(&rig, CLAIM).await.unwrap(),

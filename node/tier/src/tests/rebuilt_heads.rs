@@ -1,5 +1,7 @@
 //! Heads and `remote.state` that are lost.
 
+use std::ops::Range;
+
 use firn_log::SegmentNumber;
 use firn_records::{Epoch, Offset};
 
@@ -7,9 +9,7 @@ use super::mending::{key_of, offloaded, packed_rig};
 use super::rig::{CLAIM, DIRECTORY, FOLDER, ID, Rig};
 use super::source::sealed;
 use crate::format::{Head, State};
-use crate::{
-    Claim, RebuiltHead, TierError, adopt_partition, rebuild_head_from_manifests, rebuild_owner, rebuild_state,
-};
+use crate::{Claim, TierError, adopt_partition, rebuild_head_from_manifests, rebuild_owner, rebuild_state};
 
 async fn own(rig: &Rig) {
     rig.store.remove("owner");
@@ -20,7 +20,7 @@ async fn state_from_head(rig: &Rig) -> Result<(), TierError> {
     rebuild_state(&rig.machine.disk(), &rig.store, rig.claim, ID, FOLDER, DIRECTORY.as_ref()).await
 }
 
-async fn from_manifests(rig: &Rig) -> RebuiltHead {
+async fn from_manifests(rig: &Rig) -> Option<Range<Offset>> {
     own(rig).await;
     rig.store.remove(&Head::key(FOLDER));
     assert!(matches!(state_from_head(rig).await, Err(TierError::Damaged(_))));
@@ -98,8 +98,7 @@ fn a_head_from_manifests_skips_what_is_half_expired_uses_indexes_and_shows_holes
         for (offset, extension) in lost {
             rig.store.remove(&key_of(&rig, offset, extension));
         }
-        let rebuilt = from_manifests(&rig).await;
-        assert_eq!(rebuilt, RebuiltHead { offsets: Some(Offset(2)..Offset(98)), holes: vec![Offset(40)..Offset(42)] });
+        assert_eq!(from_manifests(&rig).await, Some(Offset(2)..Offset(98)));
         let log = rig.open().await;
         assert_eq!(log.head().encrypted_from, Some(Offset(2)));
         for place in [1, 10, 20, 48] {
@@ -128,7 +127,7 @@ fn a_head_from_manifests_leaves_out_what_an_earlier_epoch_never_committed() {
         state_from_head(&rig).await.unwrap();
         let log = offloaded(&rig, &segments).await;
         log.replace(&segments[0]).await.unwrap();
-        assert_eq!(from_manifests(&rig).await.offsets, Some(Offset(0)..Offset(8)));
+        assert_eq!(from_manifests(&rig).await, Some(Offset(0)..Offset(8)));
         let log = rig.open().await;
         assert_eq!(log.head().epochs, [(0, 0), (1, 4)]);
         rig.consume(&log, 0..8).await;

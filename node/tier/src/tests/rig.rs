@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use firn_io::sim::Simulation;
@@ -11,7 +13,7 @@ use firn_io::{ShardId, sleep};
 use firn_metrics::Registry;
 use firn_records::{Epoch, Offset, PartitionId, TopicId};
 use firn_settings::Size;
-use firn_store::{Call, MemoryStore, Verdict};
+use firn_store::{Call, ErrorKind, MemoryStore, Verdict};
 
 use super::source::{STEP, batch};
 use crate::format::{Head, Index, Name, Page};
@@ -22,11 +24,26 @@ pub const FOLDER: &str = "orders-01010101010101010101010101010101/3";
 pub const DIRECTORY: &str = "/data/topics/orders/3";
 pub const CLAIM: Claim = Claim { node: [2; 16], epoch: Epoch(0) };
 pub const MIB: usize = 1 << 20;
+pub const DOWN: Verdict = Verdict::Fail(ErrorKind::Unavailable);
 
 /// A ring of keys that follow from their one-letter ids. The last is current.
 pub fn ring_of(ids: &str) -> KeyRing {
     let keys = Vec::from_iter(ids.chars().map(|id| format!("key {id} {}", format!("{:02x}", id as u8).repeat(32))));
     KeyRing::parse(&format!("firn-keyring 1\n{}\ncurrent {}", keys.join("\n"), &ids[ids.len() - 1..])).unwrap()
+}
+
+/// Gives `verdict` to call number `place`, and if `is_lasting` fails all later ones. Returns the count of calls.
+pub fn break_call(rig: &Rig, place: u64, verdict: Verdict, is_lasting: bool) -> Arc<AtomicU64> {
+    let calls = Arc::new(AtomicU64::new(0));
+    let counter = calls.clone();
+    rig.store.set_hook(move |_| {
+        std::future::ready(match counter.fetch_add(1, Relaxed) {
+            number if number == place => verdict,
+            number if number > place && is_lasting => DOWN,
+            _ => Verdict::Proceed,
+        })
+    });
+    calls
 }
 
 pub struct Rig {

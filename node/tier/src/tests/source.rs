@@ -105,7 +105,7 @@ pub async fn plant(rig: &Rig, segment_count: u64, segment_chunks: u64) -> Rc<Rem
         (link.data_bytes, link.index_bytes) = (data.len() as u64, index.len() as u32);
         link.summary.size_bytes = link.data_bytes;
         data.shrink_to_fit();
-        rig.store.insert(&name.data_key(FOLDER), data);
+        rig.store.insert(&name.log_key(FOLDER), data);
         rig.store.insert(&name.index_key(FOLDER), index);
         links.push(link);
     }

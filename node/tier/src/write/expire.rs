@@ -3,13 +3,12 @@
 use firn_io::random_id;
 use firn_records::Offset;
 
+use super::sweep::EXPIRY_GARBAGE_LIMIT;
 use crate::format::{AttemptId, Garbage, Head, Link};
 use crate::{RemoteLog, TierError};
 
 /// One commit drops about this many segments and pages, so that a head stays small however much expires at once.
 const DROPS_PER_COMMIT: usize = 256;
-/// Expiry waits while the bucket refuses to delete this much, which is well before offload would have to.
-const GARBAGE_LIMIT: usize = 512;
 
 impl RemoteLog {
     /// Whether the oldest segment fits in `excess_bytes`, or has nothing as new as `before_ms`.
@@ -43,7 +42,7 @@ impl RemoteLog {
     /// several commits, so after a failure the start may have moved part of the way.
     pub async fn expire_before(&self, log_start: Offset) -> Result<(), TierError> {
         loop {
-            self.make_way(GARBAGE_LIMIT).await?;
+            self.make_way(EXPIRY_GARBAGE_LIMIT).await?;
             if self.head().log_start >= log_start {
                 return self.tidy().await;
             }
@@ -58,7 +57,7 @@ impl RemoteLog {
     /// offloaded again. After a failure the head may begin later than the log does.
     pub async fn clear(&self, log_start: Offset) -> Result<(), TierError> {
         loop {
-            self.make_way(GARBAGE_LIMIT).await?;
+            self.make_way(EXPIRY_GARBAGE_LIMIT).await?;
             let Some(offsets) = self.offsets() else { return self.tidy().await };
             let mut head = self.draft(AttemptId(random_id()));
             self.cut(&mut head, offsets.end).await?;

@@ -8,5 +8,5 @@ mod purge;
 mod sweep;
 mod upload;
 
-pub(crate) use self::offload::GARBAGE_LIMIT;
-pub(crate) use self::upload::{UploadLimits, each_to_its_end};
+pub(crate) use self::sweep::OFFLOAD_GARBAGE_LIMIT;
+pub(crate) use self::upload::UploadLimits;

@@ -3,12 +3,10 @@
 use firn_io::{now, random_id};
 use firn_log::SealedSegment;
 
-use super::upload::each_to_its_end;
+use super::sweep::OFFLOAD_GARBAGE_LIMIT;
 use crate::format::{AttemptId, Garbage, Link};
+use crate::requests::each_to_its_end;
 use crate::{RemoteLog, TierError};
-
-/// A bucket that refuses deletes must not fill the disk, so offload goes on until the head carries this much garbage.
-pub(crate) const GARBAGE_LIMIT: usize = 1024;
 
 impl RemoteLog {
     /// Uploads consecutive segments and commits them with one swap. Those that the head holds already, or has expired,
@@ -19,7 +17,7 @@ impl RemoteLog {
 
     async fn try_offload(&self, segments: &[SealedSegment]) -> Result<(), TierError> {
         let start = now();
-        self.make_way(GARBAGE_LIMIT).await?;
+        self.make_way(OFFLOAD_GARBAGE_LIMIT).await?;
         let end_offset = self.head().end_offset();
         let held = segments.iter().take_while(|segment| segment.summary().end_offset <= end_offset).count();
         let segments = &segments[held..];

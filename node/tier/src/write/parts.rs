@@ -11,9 +11,10 @@ use bytes::Bytes;
 use firn_io::{Lease, Permits, off_shard};
 use firn_log::{Extent, SealedSegment};
 
-use super::upload::{READ_BYTES, each_to_its_end, unsound};
+use super::upload::{READ_BYTES, unsound};
 use crate::format::Chunk;
 use crate::keys::{DataKey, TAG_BYTES};
+use crate::requests::each_to_its_end;
 use crate::{Compression, Tier, TierError};
 
 /// Verified bytes, ready to send.

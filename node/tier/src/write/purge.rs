@@ -1,7 +1,7 @@
 //! Removes a deleted topic from the bucket.
 
-use super::sweep::try_each;
 use crate::format::Head;
+use crate::requests::try_each;
 use crate::{RemoteLog, Tier, TierError};
 
 impl RemoteLog {
@@ -12,7 +12,7 @@ impl RemoteLog {
         let intended = state.intent.iter().flat_map(|intent| &intent.objects);
         let uploads = Vec::from_iter(intended.chain(state.garbage()).filter(|each| each.has_uploads));
         let (_, aborted) =
-            try_each(&uploads, async |each| self.tier.abort_uploads(&each.name.data_key(&self.folder)).await).await;
+            try_each(&uploads, async |each| self.tier.abort_uploads(&each.name.log_key(&self.folder)).await).await;
         // A write that is still on its way shows in no listing. The store sees to it if it is told the key.
         if let Some(intent) = &state.intent {
             let keys = intent.objects.iter().flat_map(|each| each.name.keys(&self.folder));

@@ -3,36 +3,14 @@
 use std::collections::BTreeSet;
 use std::slice;
 
-use firn_io::random_u64;
-
 use crate::format::{Garbage, Name, State};
+use crate::requests::try_each;
 use crate::{RemoteLog, Tier, TierError};
 
-/// So many failures in a row are taken for the bucket's, and not the objects'. A segment has three objects.
-const FAILURES_IN_A_ROW: usize = 4;
-/// Deleting what is gone succeeds, so without this every retry would make a request for each key of each stuck segment.
-const FAILURES_IN_ALL: usize = 16;
-
-/// Returns the items that are not done, and the first error. It begins at a random place, so that items which always
-/// fail cannot hide others from every call.
-pub(super) async fn try_each<T>(
-    items: &[T],
-    step: impl AsyncFn(&T) -> Result<(), TierError>,
-) -> (Vec<&T>, Result<(), TierError>) {
-    let (last, first) = items.split_at(if items.len() > 1 { random_u64() as usize % items.len() } else { 0 });
-    let (mut left, mut outcome, mut failures_in_a_row) = (Vec::new(), Ok(()), 0);
-    for item in first.iter().chain(last) {
-        if failures_in_a_row < FAILURES_IN_A_ROW && left.len() < FAILURES_IN_ALL {
-            let stepped = step(item).await;
-            failures_in_a_row = if stepped.is_ok() { 0 } else { failures_in_a_row + 1 };
-            outcome = outcome.and(stepped);
-        }
-        if failures_in_a_row > 0 {
-            left.push(item);
-        }
-    }
-    (left, outcome)
-}
+/// A bucket that refuses deletes must not fill the disk, so offload goes on until the head carries this much garbage.
+pub(crate) const OFFLOAD_GARBAGE_LIMIT: usize = 1024;
+/// Expiry waits while the bucket refuses to delete this much, which is well before offload would have to.
+pub(super) const EXPIRY_GARBAGE_LIMIT: usize = 512;
 
 impl Tier {
     /// Deletes all at once, or failing that one by one. Returns as [`try_each`] does.
@@ -67,7 +45,7 @@ impl RemoteLog {
         let state = self.state();
         let Some(garbage) = state.garbage().get(skipped..).filter(|rest| !rest.is_empty()) else { return Ok(()) };
         // Uploads go first, or one could be completed after its object was deleted.
-        let uploads = garbage.iter().filter(|each| each.has_uploads).map(|each| each.name.data_key(&self.folder));
+        let uploads = garbage.iter().filter(|each| each.has_uploads).map(|each| each.name.log_key(&self.folder));
         let uploads = Vec::from_iter(uploads);
         let (unaborted, aborted) = try_each(&uploads, async |key| self.tier.abort_uploads(key).await).await;
         let keys: Vec<String> = garbage.iter().flat_map(|each| each.name.keys(&self.folder)).collect();

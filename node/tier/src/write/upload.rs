@@ -1,18 +1,18 @@
 //! Writes one segment's objects, and verifies them.
 
-use std::cell::Cell;
 use std::iter;
 use std::sync::Arc;
 
 use firn_io::{Permits, off_shard, wall_ms};
 use firn_log::{Extent, SealedSegment};
 use firn_store::{Condition, ErrorKind, MAX_PARTS, MIN_PART_BYTES};
-use futures_util::{StreamExt, future, stream};
+use futures_util::future;
 
 use super::parts::{Part, Parts, leading, size_bytes};
 use crate::format::{AttemptId, Chunk, Index, Link, Manifest, data_header};
 use crate::keys::DataKey;
 use crate::object::{garbled, put_and_compare};
+use crate::requests::each_to_its_end;
 use crate::{Claim, RemoteLog, TierError, TierSettings};
 
 /// A part is read in pieces of about this size, so that a journal write never queues behind a long read.
@@ -34,8 +34,8 @@ impl UploadLimits {
         // A part ends with a whole chunk, so it runs over by a little.
         let fitting_bytes = (budget_bytes / 2).saturating_sub(READ_BYTES).max(MIN_PART_BYTES);
         Self {
-            segments: Permits::new(settings.upload_concurrency as usize),
-            requests: Permits::new(settings.upload_concurrency as usize),
+            segments: Permits::new(settings.max_concurrent_uploads as usize),
+            requests: Permits::new(settings.max_concurrent_uploads as usize),
             memory: Permits::new(budget_bytes),
             compressions: Permits::new(COMPRESSIONS),
             part_bytes: fitting_bytes.min(settings.part_bytes.bytes() as usize),
@@ -58,20 +58,6 @@ impl UploadLimits {
     }
 }
 
-/// Runs `limit` jobs at a time. After a failure it starts no more, but lets those under way end: a write that is
-/// abandoned could land after the delete that is meant to undo it.
-pub(crate) async fn each_to_its_end<T>(
-    jobs: impl Iterator<Item = impl Future<Output = Result<T, TierError>>>,
-    limit: usize,
-) -> Result<Vec<T>, TierError> {
-    let has_failed = &Cell::new(false);
-    let jobs = jobs.enumerate().take_while(|_| !has_failed.get());
-    let jobs = jobs.map(|(place, job)| async move { (place, job.await.inspect_err(|_| has_failed.set(true))) });
-    let mut outcomes: Vec<_> = stream::iter(jobs).buffer_unordered(limit).collect().await;
-    outcomes.sort_by_key(|(place, _)| *place);
-    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
-}
-
 impl RemoteLog {
     /// The manifest names `claim` as its writer.
     pub(crate) async fn upload_segment(
@@ -85,7 +71,7 @@ impl RemoteLog {
         let (name, id) = (link.name(), self.id);
         let (data_key, wrapped) = self.tier.keys().map(|keys| DataKey::generate(keys, name.key_owner(id))).unzip();
         let (data_key, extents) = (data_key.map(Arc::new), Vec::from_iter(segment.extents()));
-        let key = name.data_key(&self.folder);
+        let key = name.log_key(&self.folder);
         let parts = Parts::new(&self.tier, segment, &extents, data_header(id, name), data_key.clone());
         let chunks = self.send(&key, &parts).await?;
 

@@ -22,7 +22,7 @@ impl Api for DeleteRecordsRequest {
         call.reserve_reply(self.topics.iter().map(|topic| topic.partitions.len() * PARTITION_BYTES).sum()).await;
         let (catalog, mut topics, mut starts) = (call.engine().catalog(), Vec::new(), Vec::new());
         for asked in self.topics {
-            let topic = find_topic(&catalog, (&call.access, Action::Admin), &asked.name, None);
+            let topic = find_topic(&catalog, &call.access, Action::Admin, &asked.name, None);
             let prepare = |DeleteRecordsPartition { partition_index, offset }| {
                 let start = find_partition(topic, partition_index).and_then(|partition| match offset {
                     HIGH_WATERMARK => Ok((partition, None)),

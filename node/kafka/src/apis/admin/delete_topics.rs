@@ -36,7 +36,7 @@ impl Api for DeleteTopicsRequest {
 fn translate(call: &Call, asked: &DeleteTopicState, catalog: &Catalog) -> Result<Change, Refusal> {
     Ok(Change::Delete(match (&asked.name, asked.topic_id != TopicId::default()) {
         (Some(name), false) => existing(call, Action::Admin, catalog, name)?.id,
-        (None, true) => find_topic(catalog, (&call.access, Action::Admin), "", Some(asked.topic_id))?.id,
+        (None, true) => find_topic(catalog, &call.access, Action::Admin, "", Some(asked.topic_id))?.id,
         _ => return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "a topic is deleted either by name or by id")),
     }))
 }

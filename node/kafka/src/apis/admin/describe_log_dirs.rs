@@ -58,7 +58,7 @@ fn select(call: &Call, catalog: &Catalog, named: Option<&[DescribableLogDirTopic
     let Some(named) = named else { return catalog.topics().flat_map(|topic| topic.partition_ids()).collect() };
     let mut ids = BTreeSet::new();
     for asked in named {
-        let topic = find_topic(catalog, (&call.access, Action::Describe), &asked.topic, None);
+        let topic = find_topic(catalog, &call.access, Action::Describe, &asked.topic, None);
         ids.extend(asked.partitions.iter().flat_map(|&index| find_partition(topic, index)));
     }
     ids.into_iter().collect()

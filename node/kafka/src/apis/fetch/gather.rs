@@ -94,7 +94,8 @@ async fn prepare(topics: Vec<FetchTopic>, call: &Call) -> (Vec<FetchedTopic>, Ve
     for asked in topics {
         let topic = find_topic(
             &catalog,
-            (&call.access, Action::Read),
+            &call.access,
+            Action::Read,
             &asked.topic,
             (call.version >= TOPIC_IDS_FROM).then_some(asked.topic_id),
         );

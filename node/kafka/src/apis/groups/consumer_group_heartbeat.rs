@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use firn_auth::{Action, Resource};
 use firn_catalog::Topic;
-use firn_groups::{Beat, GroupError, Heartbeat};
+use firn_groups::{GroupError, Heartbeat, HeartbeatAnswer};
 use firn_kafka_wire::consumer_group_heartbeat::{
     AssignedTopicPartitions, Assignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
@@ -32,9 +32,9 @@ impl Api for ConsumerGroupHeartbeatRequest {
             call.coordinate(shard, move |coordinator| coordinator.consumer_heartbeat(&self.group_id, beat)).await?
         };
         Ok(Some(match outcome {
-            Ok(beat) => {
-                call.reserve_if_large(beat.assigned.as_ref().map_or(0, |it| it.len() * PARTITION_BYTES)).await;
-                respond(beat, call)
+            Ok(answer) => {
+                call.reserve_if_large(answer.assigned.as_ref().map_or(0, |it| it.len() * PARTITION_BYTES)).await;
+                respond(answer, call)
             }
             Err(error) => ConsumerGroupHeartbeatResponse {
                 error_code: code(&error),
@@ -72,17 +72,17 @@ fn heartbeat(request: &ConsumerGroupHeartbeatRequest, call: &Call) -> Heartbeat 
 }
 
 /// A pattern may match topics that the user may not see. Those are left out.
-fn respond(beat: Beat, call: &Call) -> ConsumerGroupHeartbeatResponse {
+fn respond(answer: HeartbeatAnswer, call: &Call) -> ConsumerGroupHeartbeatResponse {
     let catalog = call.engine().catalog();
     let topic = |(topic_id, partitions)| {
         let is_seen = |it: &Arc<Topic>| call.access.principal.may(Action::Describe, Resource::Topic(&it.name));
         catalog.topic_by_id(topic_id).is_none_or(is_seen).then_some(AssignedTopicPartitions { topic_id, partitions })
     };
     ConsumerGroupHeartbeatResponse {
-        member_id: Some(beat.member_id.into()),
-        member_epoch: beat.epoch,
-        heartbeat_interval_ms: beat.interval_ms,
-        assignment: beat
+        member_id: Some(answer.member_id.into()),
+        member_epoch: answer.epoch,
+        heartbeat_interval_ms: answer.interval_ms,
+        assignment: answer
             .assigned
             .map(|it| Assignment { topic_partitions: by_topic(it).into_iter().filter_map(topic).collect() }),
         ..Default::default()

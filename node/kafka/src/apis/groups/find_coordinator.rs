@@ -1,9 +1,8 @@
 use firn_auth::{Action, Resource};
-use firn_catalog::{Change, NewTopic};
+use firn_catalog::{Change, NewTopic, OFFSETS_TOPIC};
 use firn_kafka_wire::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use firn_kafka_wire::{ByteString, ErrorCode};
 
-use super::OFFSETS_TOPIC;
 use crate::apis::Api;
 use crate::apis::errors::Refusal;
 use crate::apis::permissions::permit;
@@ -18,6 +17,7 @@ const ANSWER_BYTES: usize = 384;
 
 impl Api for FindCoordinatorRequest {
     async fn serve(self, call: &mut Call) -> Result<Option<FindCoordinatorResponse>, Close> {
+        // Kafka keeps offsets in this topic, and clients expect to find it. Here it stays empty.
         if self.key_type == GROUP && call.engine().catalog().topic(OFFSETS_TOPIC).is_none() {
             let settings = [("cleanup.policy".to_owned(), "compact".to_owned())].into();
             let topic = NewTopic { name: OFFSETS_TOPIC.into(), partitions: Some(1), settings, is_partitioned: false };

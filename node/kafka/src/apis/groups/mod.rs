@@ -24,9 +24,6 @@ use firn_records::{PartitionId, TopicId};
 pub use self::embedded::EMBEDDED;
 use crate::call::Call;
 
-/// Kafka keeps offsets in this topic, and clients expect to find it. Here it stays empty.
-pub(super) const OFFSETS_TOPIC: &str = firn_catalog::OFFSETS_TOPIC;
-
 /// The host is written as Kafka writes it.
 fn client(call: &Call) -> Client {
     Client {

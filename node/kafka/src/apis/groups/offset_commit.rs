@@ -30,7 +30,7 @@ fn commit(
     for named in &request.topics {
         let id = (version >= 10).then_some(named.topic_id);
         let topic =
-            denial.map_or_else(|| find_topic(coordinator.catalog(), (access, Action::Read), &named.name, id), Err);
+            denial.map_or_else(|| find_topic(coordinator.catalog(), access, Action::Read, &named.name, id), Err);
         let partitions = named.partitions.iter().map(|asked| {
             let found = find_partition(topic, asked.partition_index);
             commits.extend(found.map(|partition| Commit {

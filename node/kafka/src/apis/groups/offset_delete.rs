@@ -25,7 +25,7 @@ impl Api for OffsetDeleteRequest {
 fn delete(request: &OffsetDeleteRequest, access: &Access, coordinator: &mut Coordinator) -> OffsetDeleteResponse {
     let (mut topics, mut doomed) = (Vec::new(), Vec::new());
     for named in &request.topics {
-        let topic = find_topic(coordinator.catalog(), (access, Action::Read), &named.name, None);
+        let topic = find_topic(coordinator.catalog(), access, Action::Read, &named.name, None);
         let partitions = named.partitions.iter().map(|asked| {
             let found = find_partition(topic, asked.partition_index);
             doomed.extend(found);

@@ -29,7 +29,7 @@ struct Asked {
 impl Asked {
     fn find<'a>(&self, coordinator: &'a Coordinator, named: &OffsetFetchRequestTopics) -> Result<&'a Topic, ErrorCode> {
         let id = (self.version >= 10).then_some(named.topic_id);
-        find_topic(coordinator.catalog(), (&self.access, Action::Describe), &named.name, id)
+        find_topic(coordinator.catalog(), &self.access, Action::Describe, &named.name, id)
     }
 }
 
@@ -72,12 +72,17 @@ fn fetch(coordinator: &Coordinator, asked: &Asked) -> OffsetFetchResponseGroup {
     let OffsetFetchRequestGroup { group_id, member_id, member_epoch, .. } = &asked.group;
     let find = || coordinator.offsets(group_id, member_id.as_deref(), *member_epoch).map_err(|error| code(&error));
     let group_id = group_id.clone();
-    let offsets = match deny_group(&asked.access, Action::Describe, &group_id).map_or_else(find, Err) {
-        Ok(offsets) => offsets,
+    let (offsets, refusal) = match deny_group(&asked.access, Action::Describe, &group_id).map_or_else(find, Err) {
+        Ok(offsets) => (offsets, None),
+        // This version has no code for the whole group, so each partition carries it.
+        Err(error_code) if asked.version == 1 => (None, Some(error_code)),
         Err(error_code) => return OffsetFetchResponseGroup { group_id, error_code, topics: Vec::new() },
     };
     let answer = |named: &OffsetFetchRequestTopics| {
         let topic = asked.find(coordinator, named);
+        // A name that is not known merely has no offsets.
+        let topic_error = topic.err().filter(|code| *code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        let error_code = refusal.or(topic_error).unwrap_or_default();
         let partitions = named.partition_indexes.iter().map(|&partition_index| {
             let committed = find_partition(topic, partition_index).ok().and_then(|partition| offsets?.get(partition));
             OffsetFetchResponsePartitions {
@@ -85,11 +90,7 @@ fn fetch(coordinator: &Coordinator, asked: &Asked) -> OffsetFetchResponseGroup {
                 committed_offset: committed.map_or(-1, |it| it.offset),
                 committed_leader_epoch: committed.map_or(-1, |it| it.leader_epoch),
                 metadata: Some(committed.map_or("", |it| &it.metadata).into()),
-                // A name that is not known merely has no offsets.
-                error_code: topic
-                    .err()
-                    .filter(|code| *code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-                    .unwrap_or_default(),
+                error_code,
             }
         });
         OffsetFetchResponseTopics {

@@ -211,7 +211,7 @@ impl DiskCache {
     fn fail(&self, reason: &dyn Display) {
         if !self.must_empty.get() && self.paused_until.get() <= now() {
             tracing::warn!("the disk cache is emptied, and off for {} s: {reason}", PAUSE.as_secs());
-            self.metrics.failures.increment();
+            self.metrics.errors.increment();
         }
         self.pause();
     }

@@ -2,12 +2,12 @@ use firn_metrics::{Counter, Registry};
 
 /// One listener's cells.
 #[derive(Clone)]
-pub struct AuthMeters {
+pub struct AuthMetrics {
     pub failures: Counter,
     pub denials: Counter,
 }
 
-impl AuthMeters {
+impl AuthMetrics {
     pub fn new(registry: &Registry, listener: &'static str) -> Self {
         let counter = |name, help| registry.counter(name, help, &[("listener", listener)]);
         Self {

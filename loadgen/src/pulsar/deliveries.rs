@@ -9,7 +9,7 @@ use crate::record::{Identity, WriterId};
 use crate::workload::Sharing;
 
 /// What a subscription has delivered.
-pub struct Receipts {
+pub struct Deliveries {
     sharing: Sharing,
     /// Whether the subscription is older than every writer, so that each must begin at its first record.
     from_zero: bool,
@@ -27,7 +27,7 @@ struct Stream {
     early: BTreeSet<u64>,
 }
 
-impl Receipts {
+impl Deliveries {
     pub fn new(sharing: Sharing, from_zero: bool) -> Self {
         Self { sharing, from_zero, streams: FxHashMap::default(), latest_of_keys: FxHashMap::default(), records: 0 }
     }
@@ -70,12 +70,12 @@ mod tests {
 
     /// Odd and even sequences have a key each.
     fn hole_after(sharing: Sharing, sequences: &[u64]) -> Result<Option<u64>, Finding> {
-        let mut receipts = Receipts::new(sharing, true);
+        let mut deliveries = Deliveries::new(sharing, true);
         for &sequence in sequences {
             let identity = Identity { writer: WriterId(1), partition: 0, sequence, due_unix_ns: 0 };
-            receipts.note(&identity, Some(["even", "odd"][sequence as usize % 2]))?;
+            deliveries.note(&identity, Some(["even", "odd"][sequence as usize % 2]))?;
         }
-        Ok(receipts.hole().map(|(_, sequence)| sequence))
+        Ok(deliveries.hole().map(|(_, sequence)| sequence))
     }
 
     #[test]
