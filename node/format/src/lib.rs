@@ -7,7 +7,8 @@
 //! magic [8] | version u16 | section count u16 | length of the whole u32 | sections | CRC32C of all before it u32
 //! section: tag u16 | flags u16 (bit 0: required) | length u32 | bytes
 //! ```
-//! Integers are little-endian. Bytes after the checksum, such as the zeros that fill a disk block, are ignored.
+//! Integers are little-endian. Bytes after the checksum, such as the zeros that fill a disk block, are ignored. Every
+//! version keeps the header and the checksum as they are, which is how a reader tells a later version from damage.
 
 use bytes::{Buf, BufMut, Bytes};
 use rkyv::api::high::{HighDeserializer, HighSerializer, HighValidator};
@@ -92,19 +93,17 @@ impl Format {
             return Err(FormatError::Foreign { format });
         }
         let (found, count, length) = (header.get_u16_le(), header.get_u16_le(), header.get_u32_le() as usize);
-        if found > self.version {
-            if (1..=self.version).any(|known| is_sound_as(known, bytes, length)) {
-                return Err(damaged("its format version is not the one that its checksum covers"));
-            }
-            return Err(FormatError::UnknownVersion { format, found, known: self.version });
-        }
         if !(HEADER_BYTES + CHECKSUM_BYTES..=bytes.len()).contains(&length) {
             return Err(damaged("it is cut short"));
         }
-        if !is_sound_as(found, bytes, length) {
+        let (covered, mut checksum) = bytes[..length].split_at(length - CHECKSUM_BYTES);
+        if firn_checksum::crc32c(covered) != checksum.get_u32_le() {
             return Err(damaged("its checksum does not match"));
         }
-        let mut rest = bytes.slice(HEADER_BYTES..length - CHECKSUM_BYTES);
+        if found > self.version {
+            return Err(FormatError::UnknownVersion { format, found, known: self.version });
+        }
+        let mut rest = bytes.slice(HEADER_BYTES..covered.len());
         let mut sections = Vec::new();
         for _ in 0..count {
             let (tag, flags, section) = take_section(&mut rest).ok_or(damaged("a section runs past its end"))?;
@@ -116,17 +115,6 @@ impl Format {
         }
         Ok(Reader { format, sections })
     }
-}
-
-/// Whether the checksum holds with `version` in the header. That tells a flipped bit from a later release's format.
-fn is_sound_as(version: u16, bytes: &[u8], length: usize) -> bool {
-    let Some((covered, checksum)) = bytes.get(..length).and_then(<[u8]>::split_last_chunk::<CHECKSUM_BYTES>) else {
-        return false;
-    };
-    let computed = covered
-        .get(10..)
-        .map(|rest| [&covered[..8], &version.to_le_bytes(), rest].into_iter().fold(0, firn_checksum::crc32c_append));
-    computed == Some(u32::from_le_bytes(*checksum))
 }
 
 fn take_section(rest: &mut Bytes) -> Option<(Tag, u16, Bytes)> {

@@ -38,3 +38,14 @@ fn every_flipped_bit_and_every_cut_is_noticed() {
         assert!(NOTE.read(&bytes.slice(..bit / 8)).is_err());
     }
 }
+
+#[test]
+fn garbage_behind_the_magic_number_is_damage_whatever_version_it_spells() {
+    let bytes = NOTE.writer().required(Tag(1), &vec![1u64, 2, 3]).finish();
+    for end in 9..=bytes.len() {
+        let mut damaged = bytes.to_vec();
+        damaged[8..end].fill(2);
+        let error = NOTE.read(&damaged.into()).unwrap_err();
+        assert!(matches!(error, FormatError::Damaged { .. }), "up to byte {end}: {error}");
+    }
+}
