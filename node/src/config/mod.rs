@@ -246,7 +246,10 @@ impl Config {
         origin: Origin,
     ) -> Result<&'static str, String> {
         let Some(&own) = barred.iter().find(|own| **own == key) else { return self.set(key, text, origin) };
-        self.withheld.insert(own);
+        // An empty one names no place.
+        if !text.is_empty() {
+            self.withheld.insert(own);
+        }
         Ok(own)
     }
 

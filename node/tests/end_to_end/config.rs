@@ -90,6 +90,16 @@ fn the_environment_cannot_aim_a_restore_or_a_repair() {
 }
 
 #[test]
+fn an_empty_setting_in_the_environment_names_no_bucket() {
+    let home = Home::new();
+    drop(home.start());
+    let file = home.directory.path().join("node.toml");
+    fs::write(&file, "s3BucketName = ''").unwrap();
+    let output = firn("check").env("FIRN_CONFIG", file).arg("--data-dir").arg(home.data_dir()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
 fn a_check_finds_its_node_by_the_variable_and_a_repair_says_that_it_does_not() {
     let home = Home::new();
     let node = home.start();
